@@ -1,0 +1,1 @@
+"""Vocabulary that every layer shares: errors, units, schema, geography, verdicts and the timeline."""

@@ -1,0 +1,64 @@
+"""The errors that users see. Each carries the exit status that the command line gives it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+
+class FedflightError(Exception):
+    """The base of every error that fedflight raises on purpose."""
+
+    exit_status = 1
+
+
+class InputError(FedflightError, ValueError):
+    """A file, value or argument is wrong. The message names the place, the value and the remedy."""
+
+    exit_status = 2
+
+
+class NoPlanFound(FedflightError):
+    """The search ended without a feasible plan. One may still exist."""
+
+
+class Infeasible(FedflightError):
+    """It is proved that no plan exists.
+
+    `cause` is the obstacle, and each of `remedies` is a single change that removes it.
+    """
+
+    exit_status = 3
+
+    def __init__(self, cause: str, remedies: Sequence[str] = ()) -> None:
+        super().__init__(cause, tuple(remedies))
+        self.cause = cause
+        self.remedies = tuple(remedies)
+
+    def __str__(self) -> str:
+        remedy = f" Any one of these would remove this obstacle: {', '.join(self.remedies)}." if self.remedies else ""
+        return f"No plan exists: {self.cause}.{remedy}"
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `known`, or all of them if none is near."""
+    choices = list(known)
+    close = get_close_matches(word.lower(), choices, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(choices)}."
+
+
+@contextmanager
+def blaming(source: object) -> Iterator[None]:
+    """Put `source`, usually a file, before the message of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    """Say how to install `extra` if its `module` is absent."""
+    if find_spec(module) is None:
+        raise InputError(
+            f'{purpose} needs {module}, which is not installed. In a clone of fedflight, run: pip install ".[{extra}]"'
+        )

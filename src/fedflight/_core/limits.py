@@ -1,0 +1,9 @@
+"""The largest inputs that fedflight takes. Anything past them is refused before work starts."""
+
+MAX_SITES = 20_000
+MAX_ROUNDS = 20_000
+MAX_ZONE_CORNERS = 2_000
+MAX_COORDINATE_M = 1e8
+MAX_SCENARIO_BYTES = 20_000_000
+MAX_SITE_FILE_BYTES = 50_000_000
+MAX_PLAN_BYTES = 500_000_000

@@ -1,0 +1,119 @@
+"""The one object through which a method gets its options and hands over plans and bounds as it finds them."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from fedflight._core.verdict import Verdict
+
+D = TypeVar("D")
+
+DEFAULT_GAP = 1e-3
+
+StopReason = Literal[
+    "gap reached", "converged", "work limit", "time limit", "interrupted", "solver failed", "method returned"
+]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The state of a search. `objective` is infinite until a feasible plan is known."""
+
+    stage: str
+    objective: float
+    lower_bound: float
+    gap: float
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """One step of an iterative method, with the exact objective of its decisions."""
+
+    phase: str
+    objective: float
+    feasible: bool
+    decisions: Any = None
+
+
+def relative_gap(objective: float, lower_bound: float) -> float:
+    """The largest share of `objective` that a better plan could save."""
+    return max(0.0, 1 - lower_bound / objective) if 0 < objective < math.inf else 1.0
+
+
+class Search(Generic[D]):
+    """A method's options (`seed`, `gap`, `time_limit_s`), and the best checked plan and bound so far.
+
+    A method may `offer` plans as it goes. The best of them is kept if the user interrupts the method.
+    """
+
+    def __init__(
+        self,
+        check: Callable[[D], Verdict],
+        *,
+        seed: int = 0,
+        gap: float = DEFAULT_GAP,
+        time_limit_s: float | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+        clock: Callable[[], float] = time.perf_counter,
+    ) -> None:
+        self.seed = seed
+        self.gap = gap
+        self.time_limit_s = time_limit_s
+        self.best: D | None = None
+        self.objective = math.inf
+        self.lower_bound = 0.0
+        self.bound_name: str | None = None
+        self.stop_reason: StopReason | None = None
+        self.iterations: list[Iteration] = []
+        self.notes: list[str] = []
+        self._check = check
+        self._on_progress = on_progress
+        self._clock = clock
+        self._started = clock()
+        self._stage = "starting"
+
+    def offer(self, decisions: D) -> Verdict:
+        """Check `decisions`, and keep them if they are feasible and the best so far."""
+        verdict = self._check(decisions)
+        if verdict.feasible and verdict.objective < self.objective:
+            self.best, self.objective = decisions, verdict.objective
+            self.announce(self._stage)
+        return verdict
+
+    def record(self, phase: str, decisions: D) -> Verdict:
+        """`offer` the decisions of one iteration, and add them to the history."""
+        verdict = self.offer(decisions)
+        self.iterations.append(Iteration(phase, verdict.objective, verdict.feasible, decisions))
+        return verdict
+
+    def prove(self, lower_bound: float, name: str) -> None:
+        """State that no plan costs less than `lower_bound`, by the argument that the docs call `name`."""
+        if lower_bound > self.lower_bound or self.bound_name is None:
+            self.lower_bound, self.bound_name = max(float(lower_bound), 0.0), name
+            self.announce(self._stage)
+
+    def announce(self, stage: str) -> None:
+        """Tell the progress display what the method is doing now."""
+        self._stage = stage
+        if self._on_progress:
+            gap = relative_gap(self.objective, self.lower_bound)
+            self._on_progress(Progress(stage, self.objective, self.lower_bound, gap))
+
+    @property
+    def elapsed_s(self) -> float:
+        return self._clock() - self._started
+
+    @property
+    def out_of_time(self) -> bool:
+        return self.time_limit_s is not None and self.elapsed_s >= self.time_limit_s
+
+    @property
+    def gap_reached(self) -> bool:
+        return self.best is not None and relative_gap(self.objective, self.lower_bound) <= self.gap
+
+    @property
+    def finished(self) -> bool:
+        """Whether optional work should stop."""
+        return self.gap_reached or self.out_of_time

@@ -1,0 +1,122 @@
+"""What `check` says of a plan, and the audit that each kind fills in to say it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+TOLERANCE = 1e-6
+BINDING_SLACK = 1e-3
+
+
+@dataclass(frozen=True)
+class Violation:
+    """One broken limit: `value` should have stayed on the other side of `allowed`, and misses by `amount`.
+
+    `round` counts from zero, like the plan. `device` is the id of a device or UAV. Values are in `unit`.
+    """
+
+    limit: str
+    round: int | None
+    device: str | None
+    value: float
+    allowed: float
+    amount: float
+    unit: str
+
+    def __str__(self) -> str:
+        where = [f"round {self.round}"] * (self.round is not None) + [f"{self.device}"] * (self.device is not None)
+        side = "above the most" if self.value > self.allowed else "below the least"
+        value, amount, allowed = (f"{n:.7g} {self.unit}".strip() for n in (self.value, self.amount, self.allowed))
+        return f"{', '.join([*where, self.limit])}: {value} is {amount} {side} allowed, {allowed}"
+
+
+@dataclass(frozen=True)
+class LimitUse:
+    """How near a plan comes to one limit: its tightest case, and in how many of its `cases` it binds."""
+
+    limit: str
+    key: str
+    value: float
+    allowed: float
+    unit: str
+    binding: int
+    cases: int
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A plan's exact objective, in `unit`, and every limit that it breaks. Warnings do not make it infeasible."""
+
+    objective: float
+    unit: str
+    violations: tuple[Violation, ...]
+    warnings: tuple[str, ...] = ()
+    limits: tuple[LimitUse, ...] = ()
+
+    @property
+    def feasible(self) -> bool:
+        return not self.violations
+
+
+class Audit:
+    """Holds arrays of values against their limits, to a relative tolerance of one in a million.
+
+    In `at_most` and `at_least`, `rounds` and `devices` are indices that broadcast against `value`, and `scale`
+    replaces the limit as the size that the tolerance is relative to. `key` is the scenario key that sets the limit:
+    only limits that have one are listed as binding, since the others are met exactly by any sensible plan.
+    """
+
+    def __init__(self, device_ids: Sequence[str]) -> None:
+        self._ids = device_ids
+        self._violations: list[Violation] = []
+        self._uses: list[LimitUse] = []
+
+    def at_most(
+        self,
+        limit: str,
+        value: ArrayLike,
+        allowed: ArrayLike,
+        unit: str,
+        *,
+        key: str | None = None,
+        rounds: ArrayLike = -1,
+        devices: ArrayLike = -1,
+        scale: float | None = None,
+    ) -> None:
+        self._hold(1, limit, unit, key, scale, value, allowed, rounds, devices)
+
+    def at_least(
+        self,
+        limit: str,
+        value: ArrayLike,
+        allowed: ArrayLike,
+        unit: str,
+        *,
+        key: str | None = None,
+        rounds: ArrayLike = -1,
+        devices: ArrayLike = -1,
+        scale: float | None = None,
+    ) -> None:
+        self._hold(-1, limit, unit, key, scale, value, allowed, rounds, devices)
+
+    def verdict(self, objective: float, unit: str, warnings: Sequence[str] = ()) -> Verdict:
+        return Verdict(float(objective), unit, tuple(self._violations), tuple(warnings), tuple(self._uses))
+
+    def _hold(self, sign: int, limit: str, unit: str, key: str | None, scale: float | None, *arrays: ArrayLike) -> None:
+        value, allowed, rounds, devices = (array.ravel() for array in np.broadcast_arrays(*arrays))
+        size = np.maximum(np.abs(allowed) if scale is None else scale, 1e-300)
+        with np.errstate(invalid="ignore", over="ignore"):
+            excess = np.where(sign * allowed == np.inf, -np.inf, sign * (value - allowed) / size)
+        # Written so that NaN counts as a violation.
+        for i in np.flatnonzero(~(excess <= TOLERANCE)):
+            got, bound = float(value[i]), float(allowed[i])
+            round_, device = (
+                int(rounds[i]) if rounds[i] >= 0 else None,
+                self._ids[devices[i]] if devices[i] >= 0 else None,
+            )
+            self._violations.append(Violation(limit, round_, device, got, bound, abs(got - bound), unit))
+        if key and np.isfinite(allowed).any():
+            i, binding = np.argmax(excess), int(np.sum(excess > -BINDING_SLACK))
+            self._uses.append(LimitUse(limit, key, float(value[i]), float(allowed[i]), unit, binding, value.size))
