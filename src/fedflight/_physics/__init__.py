@@ -1,0 +1,1 @@
+"""Channels, links, propulsion, wind and airspace: the questions that both kinds ask of the world."""

@@ -1,0 +1,103 @@
+"""The [radio] keys that both kinds share, and the link budget that follows from them."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
+
+from fedflight._core import units
+from fedflight._core.arrays import Array
+from fedflight._core.schema import Frequency, Gain, KeyFaultError, Table
+from fedflight._physics.channels import ChannelChoice
+from fedflight._physics.fading import Fading
+
+LIGHT_SPEED_MPS = 299_792_458.0
+_FARTHEST_M = 1e9
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Watts over a receiver's whole band, or watts a hertz if `is_density`."""
+
+    level: float
+    is_density: bool
+
+    def power_w(self, bandwidth_hz: Any) -> Any:
+        return self.level * bandwidth_hz if self.is_density else self.level
+
+    @classmethod
+    def parse(cls, value: object) -> "Noise":
+        is_density = str(value).lower().rstrip().endswith("/hz")
+        level = units.parse_quantity(value, units.POWER_DENSITY if is_density else units.POWER)
+        if level <= 0:
+            raise ValueError('must be above zero. Write it like "-80 dBm" or "-174 dBm/Hz".')
+        return cls(level, is_density)
+
+    def __str__(self) -> str:
+        return units.exact_quantity(self.level, units.POWER_DENSITY if self.is_density else units.POWER)
+
+
+class RadioTable(Table):
+    """Methods take and give arrays that broadcast together, in SI and linear scale."""
+
+    noise: Annotated[Noise, PlainValidator(Noise.parse, json_schema_input_type=str), PlainSerializer(str)]
+    carrier_hz: Frequency | None = None
+    reference_gain: Gain | None = None
+    channel: ChannelChoice = Field(default="free-space", validate_default=True)
+    fading: Fading | None = None
+    min_sinr: Gain | None = None
+    snr_gap: Gain = 1.0
+
+    @model_validator(mode="after")
+    def _one_reference(self) -> Self:
+        if self.carrier_hz is None and self.reference_gain is None:
+            raise KeyFaultError("carrier", 'is missing. Give it, like "2.4 GHz", or reference_gain, like "-40 dB".')
+        if self.carrier_hz is not None and self.reference_gain is not None:
+            raise KeyFaultError("reference_gain", "says the same as carrier. Keep one of the two.")
+        if self.snr_gap < 1:
+            raise KeyFaultError("snr_gap", 'would beat Shannon\'s rate. Give "0 dB" or more.')
+        return self
+
+    @property
+    def gain_at_one_metre(self) -> float:
+        if self.carrier_hz is not None:
+            return (LIGHT_SPEED_MPS / (4 * math.pi * self.carrier_hz)) ** 2
+        assert self.reference_gain is not None
+        return self.reference_gain
+
+    @property
+    def outage(self) -> float | None:
+        """The chance of failure that plans must keep each transfer under, if there is one."""
+        return self.fading.outage if self.fading else None
+
+    def fade_margin(self) -> float:
+        return self.fading.margin() if self.fading else 1.0
+
+    def loss(self, ground_m: ArrayLike, altitude_m: Array | float) -> Array:
+        """Mean transmitted over received power, at a horizontal distance. It never falls as that grows."""
+        return self.channel.loss(np.asarray(ground_m, dtype=float), altitude_m, self.gain_at_one_metre)
+
+    def reach_m(self, max_loss: ArrayLike, altitude_m: Array | float) -> Array:
+        """The horizontal distance at which the loss is `max_loss`; minus infinity if it is more even overhead."""
+        limit = np.asarray(max_loss, dtype=float)
+        if self.channel.is_free_space:
+            reach = np.sqrt(np.clip(limit * self.gain_at_one_metre - altitude_m**2, 0, _FARTHEST_M**2))
+        else:
+            reach, beyond = np.zeros_like(limit * altitude_m), np.full_like(limit * altitude_m, _FARTHEST_M)
+            for _ in range(70):
+                middle = (reach + beyond) / 2
+                within = self.loss(middle, altitude_m) <= limit
+                reach, beyond = np.where(within, middle, reach), np.where(within, beyond, middle)
+        return np.where(self.loss(0.0, altitude_m) <= limit, reach, -np.inf)
+
+    def rate_bps(self, bandwidth_hz: Array | float, sinr: ArrayLike) -> Array:
+        """bandwidth * log2(1 + sinr / snr_gap). `min_sinr` is a limit of its own, and is left out."""
+        return bandwidth_hz * np.log1p(np.maximum(sinr, 0) / self.snr_gap) / math.log(2)
+
+    def sinr_for(self, bits_per_hz_s: ArrayLike) -> Array:
+        """The SINR at which `rate_bps` gives this spectral efficiency."""
+        with np.errstate(over="ignore"):
+            return self.snr_gap * np.expm1(np.asarray(bits_per_hz_s) * math.log(2))
