@@ -1,0 +1,1 @@
+"""One UAV aggregates for ground devices, at the least total energy."""

@@ -1,0 +1,131 @@
+"""Scores anyone's plan against every limit of problem (P1) and of the scenario's options."""
+
+import numpy as np
+
+from fedflight._core.verdict import Audit, Verdict
+from fedflight._flying_server.evaluate import Evaluation, evaluate
+from fedflight._flying_server.links import uplink_sinr
+from fedflight._flying_server.plan import Decisions
+from fedflight._flying_server.problem import Problem
+from fedflight._physics.fading import shared_band_outage
+
+
+def check(problem: Problem, decisions: Decisions) -> Verdict:
+    outcome, audit = evaluate(problem, decisions), Audit(problem.ids)
+    for part in (_flight, _airspace, _timing, _uplink, _broadcast, _learning):
+        part(audit, problem, decisions, outcome)
+    return audit.verdict(outcome.energy_j, "J")
+
+
+def _flight(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
+    for name, got, wanted in (("start", 0, problem.start_m), ("end", -1, problem.end_m)):
+        audit.at_most(f"distance from the {name}", np.hypot(*(decisions.waypoints_m[got] - wanted)), 0, "m", scale=1)
+    airspeed, legs = outcome.path.airspeed_mps, np.arange(problem.rounds + 1)
+    key = None if problem.airspeed_mps else "uav.max_speed"
+    audit.at_most("airspeed", airspeed, problem.max_airspeed_mps, "m/s", key=key, rounds=legs)
+    audit.at_least("airspeed", airspeed, problem.airspeed_mps or problem.flight.wind_speed_mps, "m/s", rounds=legs)
+    audit.at_most("wind to hold against", problem.flight.wind_speed_mps, problem.max_airspeed_mps, "m/s")
+    audit.at_most("battery energy", outcome.battery_j, problem.usable_battery_j, "J", key="uav.battery")
+
+
+def _airspace(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
+    if problem.scenario.airspace.is_open:
+        return
+    from fedflight._physics.clearance import trespass_m  # Shapely is slow to import.
+
+    path, legs = outcome.path, np.arange(problem.rounds + 1)
+    for name, strays_m in trespass_m(problem.scenario.airspace, path.points_m[:-1], path.points_m[1:]).items():
+        audit.at_most(
+            f"trespass on the {name}", np.bincount(path.leg_of_segment, strays_m), 0, "m", rounds=legs, scale=1
+        )
+
+
+def _timing(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
+    visits, upload_s = outcome.visits, problem.radio.upload_time_s
+    audit.at_least("hover for the upload", decisions.hover_s, upload_s, "s", rounds=np.arange(problem.rounds))
+    available_s = (outcome.path.leg_s[:-1] + decisions.hover_s)[visits.round]
+    busy_s = outcome.compute_s + upload_s
+    audit.at_most(
+        "time to train and upload",
+        busy_s,
+        available_s,
+        "s",
+        key="devices.cpu",
+        rounds=visits.round,
+        devices=visits.device,
+    )
+    audit.at_most("mission duration", outcome.duration_s, problem.max_duration_s, "s", key="mission.max_duration")
+    if np.isinf(outcome.duration_s):
+        audit.at_most("time against the wind", outcome.duration_s, np.finfo(float).max, "s")
+
+
+def _uplink(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
+    radio, visits, received_w = problem.radio, outcome.visits, outcome.received_w
+    rounds, devices = visits.round, visits.device
+    limit_w = problem.max_power_w[devices]
+    audit.at_most(
+        "uplink power", outcome.uplink_power_w, limit_w, "W", key="devices.max_power", rounds=rounds, devices=devices
+    )
+    noise_w = radio.noise.power_w(radio.bandwidth_hz)
+    if radio.access == "shared" and radio.fading and radio.outage:
+        outage = [
+            shared_band_outage(
+                np.maximum(signal_w / noise_w, 1e-30),
+                sinr=min(uplink_sinr(radio, len(signal_w), bits), 1e30),
+                k_factor=radio.fading.k_factor,
+            )
+            for signal_w, bits in zip(visits.split(received_w), problem.upload_bits, strict=True)
+        ]
+        scale = max(radio.outage, 1e-3)  # The outage is computed to about 1e-10, whatever its size.
+        audit.at_most(
+            "upload outage", np.concatenate(outage), radio.outage, "", rounds=rounds, devices=devices, scale=scale
+        )
+        return
+    interference_w = visits.sum_by_round(received_w)[rounds] - received_w if radio.access == "shared" else 0.0
+    sinr = received_w / (interference_w + noise_w) / radio.fade_margin()
+    shares = np.ones(len(rounds)) if radio.access == "shared" else visits.sizes[rounds]
+    sent = radio.upload_time_s * radio.rate_bps(
+        radio.bandwidth_hz / shares, sinr * (shares if radio.access == "fdma" else 1)
+    )
+    audit.at_least("bits uploaded", sent, problem.upload_bits[rounds], "bit", rounds=rounds, devices=devices)
+    if radio.min_sinr:
+        audit.at_least("uplink SINR", sinr, radio.min_sinr, "", rounds=rounds, devices=devices)
+
+
+def _broadcast(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
+    radio, power_w, senders = problem.radio, decisions.broadcast_power_w, np.arange(problem.rounds - 1)
+    audit.at_most(
+        "broadcast power", power_w, problem.scenario.uav.max_power_w, "W", key="uav.max_power", rounds=senders
+    )
+    audit.at_least("broadcast power", power_w, 0, "W", rounds=senders)
+    listens = problem.download_bits[outcome.visits.round] > 0
+    rounds, devices = outcome.visits.round[listens], outcome.visits.device[listens]
+    snr = outcome.heard_w[listens] / radio.noise.power_w(radio.bandwidth_hz) / radio.fade_margin()
+    got = radio.broadcast_time_s * radio.rate_bps(radio.bandwidth_hz, snr)
+    audit.at_least("bits received", got, problem.download_bits[rounds], "bit", rounds=rounds, devices=devices)
+    if radio.min_sinr:
+        audit.at_least("broadcast SNR", snr, radio.min_sinr, "", rounds=rounds, devices=devices)
+
+
+def _learning(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
+    learning, visits, data_bits = problem.scenario.learning, outcome.visits, decisions.data_bits
+    everyone, counts = np.arange(problem.devices), np.bincount(visits.device, minlength=problem.devices)
+    rounds = np.arange(problem.rounds)
+    audit.at_least(
+        "participants", visits.sizes, problem.min_participants, "", key="learning.min_participants", rounds=rounds
+    )
+    audit.at_least(
+        "data in all", counts * data_bits, problem.min_data_bits, "bit", key="learning.min_data", devices=everyone
+    )
+    audit.at_most("data in a round", data_bits, problem.max_data_bits, "bit", key="learning.max_data", devices=everyone)
+    key = "learning.bound" if learning.bound else "learning.effective_participants"
+    mixing = problem.mixing_weights @ outcome.mixing
+    audit.at_most(
+        "accuracy limit (25)", mixing, problem.mixing_limit, "", key=key if problem.mixing_limit < 1 else None, scale=1
+    )
+    if learning.laps > 1:
+        laps_seen = np.unique(visits.device * learning.laps + problem.lap_of_round[visits.round]) // learning.laps
+        seen = np.bincount(laps_seen, minlength=problem.devices)
+        audit.at_least("laps with a visit", seen, learning.laps, "", key="learning.laps", devices=everyone)
+    if learning.equal_visits:
+        audit.at_most("visits", counts, counts.min() + 1, "", key="learning.equal_visits", devices=everyone)

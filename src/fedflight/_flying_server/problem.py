@@ -1,0 +1,115 @@
+"""A scenario as arrays, with the few questions that checks, methods and bounds ask of it."""
+
+import math
+
+import numpy as np
+
+from fedflight._core.arrays import Array
+from fedflight._flying_server import links
+from fedflight._flying_server.scenario import FlyingServerScenario, Learning
+from fedflight._physics.flight import Flight
+
+
+class Problem:
+    """Arrays have shape (device,) or (round,). An absent limit is infinite.
+
+    Leg n ends at round n's stop, and the last of the rounds + 1 legs ends the mission.
+    `download_bits[n]` goes to round n's participants from the stop before; nobody is sent the first model.
+    """
+
+    def __init__(self, scenario: FlyingServerScenario) -> None:
+        mission, uav, learning, devices = scenario.mission, scenario.uav, scenario.learning, scenario.devices
+        self.scenario = scenario
+        self.radio = scenario.radio
+        self.rounds = mission.rounds
+        self.start_m, self.end_m = mission.start.position_m, mission.end.position_m
+        self.max_duration_s = mission.max_duration_s or math.inf
+        self.min_participants = learning.min_participants
+
+        self.ids = devices.ids
+        self.positions_m = devices.positions_m
+        self.max_power_w = np.array(devices.each("max_power_w"))
+        self.min_data_bits = np.array(devices.each("min_data_bits", learning.min_data_bits))
+        self.max_data_bits = np.array(devices.each("max_data_bits", learning.max_data_bits or math.inf))
+        cycles_per_bit = np.array(devices.each("cycles_per_bit", learning.cycles_per_bit))
+        cpu_hz = np.array(devices.each("cpu_hz"))
+        self.step_s_per_bit = cycles_per_bit / cpu_hz
+        self.step_j_per_bit = cycles_per_bit * np.array(devices.each("capacitance")) * cpu_hz**2
+
+        self.local_steps = self._per_round(learning.local_steps)
+        self.upload_bits = self._per_round(learning.upload_size_bits or (learning.model_size_bits,))
+        self.download_bits = self._per_round(learning.broadcast_size_bits or (learning.model_size_bits,))
+        self.download_bits[0] = 0
+        self.lap_of_round = np.arange(self.rounds) * learning.laps // self.rounds
+        self.memory, self.mixing_limit = _mixing(learning, self.rounds)
+        weights = self.memory ** np.arange(self.rounds - 1.0, -1, -1)
+        self.mixing_weights = weights / weights.sum()
+
+        self.altitude_m = uav.altitude_m
+        self.flight = Flight.of(
+            uav.propulsion, uav.battery_j, scenario.wind, uav.altitude_m * mission.takeoff_and_landing
+        )
+        self.airspeed_mps = uav.speed_mps
+        self.max_airspeed_mps = uav.speed_mps or uav.max_speed_mps or self.flight.curve.usual_top_speed_mps
+        self.usable_battery_j = uav.battery_j * (1 - uav.reserve) if uav.battery_j else math.inf
+        # What the UAV waits at each stop after the upload: it aggregates, then broadcasts except at the last.
+        self.idle_s = np.full(self.rounds, learning.aggregation_time_s + self.radio.broadcast_time_s)
+        self.idle_s[-1] = learning.aggregation_time_s
+
+    @property
+    def devices(self) -> int:
+        return len(self.ids)
+
+    @property
+    def vertical_s(self) -> float:
+        return self.flight.takeoff_s + self.flight.landing_s
+
+    @property
+    def vertical_j(self) -> float:
+        return self.flight.takeoff_j + self.flight.landing_j
+
+    @property
+    def idle_j(self) -> float:
+        """The battery always pays this. The objective counts it only under `charge_idle_hover`."""
+        return float(self.idle_s.sum()) * self.flight.hover_power_w
+
+    @property
+    def charged_idle_j(self) -> float:
+        return self.idle_j * self.scenario.mission.charge_idle_hover
+
+    def loss(self, ground_m: Array | float) -> Array:
+        return self.radio.loss(ground_m, self.altitude_m)
+
+    def uplink_need_w(self, uploaders: int, bits: float) -> float:
+        return links.uplink_need_w(self.radio, int(uploaders), float(bits))
+
+    def broadcast_need_w(self, bits: float) -> float:
+        return links.broadcast_need_w(self.radio, float(bits))
+
+    def uplink_reach_m(self, uploaders: int, bits: float) -> Array:
+        """The radius of each device's disc, in which it can be one of `uploaders`. Minus infinity if it has none."""
+        return self.radio.reach_m(self.max_power_w / self.uplink_need_w(uploaders, bits), self.altitude_m)
+
+    def broadcast_reach_m(self, bits: float) -> float:
+        need_w = self.broadcast_need_w(bits)
+        return float(self.radio.reach_m(self.scenario.uav.max_power_w / need_w, self.altitude_m)) if bits else math.inf
+
+    def _per_round(self, values: tuple[float, ...]) -> Array:
+        return np.broadcast_to(np.array(values, dtype=float), self.rounds).copy()
+
+
+def _mixing(learning: Learning, rounds: int) -> tuple[float, float]:
+    """Inequality (25) as a memory, and a limit on the weighted mean of each round's squared aggregation weights."""
+    bound, steps = learning.bound, learning.local_steps[0]
+    if bound is None:
+        assert learning.memory is not None and learning.effective_participants is not None
+        return learning.memory, 1 / learning.effective_participants
+    rate, smoothness = bound.learning_rate, bound.smoothness
+    contraction = 1 - rate * bound.convexity
+    remaining = contraction ** (rounds * steps)
+    horizon = (1 - remaining) / (rate * bound.convexity)
+    zeta = 2 * rate * (1 - 2 * rate * smoothness)
+    client_drift = (1 + zeta / (2 * rate)) * (steps * rate) ** 2 * bound.gradient_square_norm
+    heterogeneity = rate * smoothness**2 * bound.optimum_square_spread * (zeta + 4 * rate) / 2
+    spent = remaining * bound.initial_square_distance + (client_drift + heterogeneity) * horizon
+    return contraction**steps, (2 * bound.target / smoothness - spent) / (rate**2 * horizon * bound.gradient_variance)

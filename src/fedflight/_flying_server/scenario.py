@@ -1,0 +1,176 @@
+"""The flying server's scenario, table by table."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, WrapValidator, model_validator
+
+from fedflight._core.places import Place, Site, SiteTable
+from fedflight._core.scenario import MissionTable, Scenario
+from fedflight._core.schema import (
+    AnyCase,
+    Count,
+    DataSize,
+    DataSizeOrZero,
+    Duration,
+    DurationOrZero,
+    Energy,
+    Frequency,
+    KeyFaultError,
+    Length,
+    NonNegative,
+    Number,
+    PerRound,
+    Positive,
+    Power,
+    Share,
+    Speed,
+    Table,
+    require_per_round,
+)
+from fedflight._physics.airspace import AirspaceTable
+from fedflight._physics.flight import Wind
+from fedflight._physics.propulsion import PropulsionChoice, require_flyable
+from fedflight._physics.radio import RadioTable
+
+# None stands for "best": the planner chooses each leg's airspeed.
+SpeedOrBest = Annotated[
+    Speed | None,
+    WrapValidator(lambda value, parse: None if str(value).strip().lower() == "best" else parse(value)),
+]
+
+
+class Mission(MissionTable):
+    start: Place
+    end: Place
+    max_duration_s: Duration | None = None
+    charge_idle_hover: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _return_to_start(cls, table: Any) -> Any:
+        return {"end": table["start"], **table} if isinstance(table, Mapping) and "start" in table else table
+
+
+class Uav(Table):
+    altitude_m: Length
+    speed_mps: SpeedOrBest
+    propulsion: PropulsionChoice
+    max_power_w: Power
+    max_speed_mps: Speed | None = None
+    battery_j: Energy | None = None
+    reserve: Share = 0.2
+
+    @model_validator(mode="after")
+    def _is_flyable(self) -> Self:
+        require_flyable(self.propulsion, self.battery_j, "speed", self.speed_mps)
+        require_flyable(self.propulsion, self.battery_j, "max_speed", self.max_speed_mps)
+        if self.speed_mps and self.max_speed_mps and self.speed_mps > self.max_speed_mps:
+            raise KeyFaultError("speed", "is above max_speed. Lower it, or raise max_speed.")
+        return self
+
+
+class Radio(RadioTable):
+    bandwidth_hz: Frequency
+    upload_time_s: Duration
+    broadcast_time_s: Duration
+    access: Annotated[Literal["shared", "fdma", "tdma"], AnyCase] = "shared"
+
+
+class AccuracyBound(Table):
+    """The constants of the energy paper's (25): epsilon_G, L, mu, eta, epsilon_v^2, epsilon_s^2, epsilon_w."""
+
+    target: Positive
+    smoothness: Positive
+    convexity: Positive
+    learning_rate: Positive
+    gradient_variance: Positive
+    gradient_square_norm: NonNegative
+    optimum_square_spread: NonNegative
+    initial_square_distance: NonNegative
+
+    @model_validator(mode="after")
+    def _meets_the_theorem(self) -> Self:
+        if self.convexity > self.smoothness:
+            raise KeyFaultError("convexity", "is above smoothness, which no loss allows. Lower it.")
+        if self.learning_rate > (most := 1 / (2 * self.smoothness)):
+            raise KeyFaultError("learning_rate", f"is above 1 / (2 smoothness). The bound needs at most {most:g}.")
+        if self.learning_rate * self.convexity < 1e-12:
+            raise KeyFaultError("learning_rate", "is too small to learn anything. Raise it, or raise convexity.")
+        return self
+
+
+class Learning(Table):
+    model_size_bits: DataSize
+    min_data_bits: DataSize
+    max_data_bits: DataSize | None = None
+    upload_size_bits: PerRound[DataSize] | None = None
+    broadcast_size_bits: PerRound[DataSizeOrZero] | None = None
+    local_steps: PerRound[Count] = (5,)
+    cycles_per_bit: Positive = 10.0
+    aggregation_time_s: DurationOrZero = 0.5
+    min_participants: Count = 1
+    effective_participants: Annotated[Positive, Field(ge=1)] | None = None
+    memory: Annotated[Number, Field(gt=0, le=1)] | None = None
+    bound: AccuracyBound | None = None
+    laps: Count = 1
+    equal_visits: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_form_of_accuracy(cls, table: Any) -> Any:
+        if not isinstance(table, Mapping):
+            return table
+        defaults = {"effective_participants": 1.0, "memory": 0.95}
+        if "bound" not in table:
+            return {**defaults, **table}
+        for key in defaults:
+            if key in table:
+                raise KeyFaultError(key, "states the same limit as [learning.bound]. Keep one of the two.")
+        return table
+
+
+class Device(Site):
+    max_power_w: Power | None = None
+    cpu_hz: Frequency | None = None
+    capacitance: NonNegative | None = None
+    min_data_bits: DataSize | None = None
+    max_data_bits: DataSize | None = None
+    cycles_per_bit: Positive | None = None
+
+
+class Devices(SiteTable[Device]):
+    id_prefix: ClassVar[str] = "d"
+    required: ClassVar[tuple[str, ...]] = ("max_power_w", "cpu_hz")
+
+    max_power_w: Power | None = None
+    cpu_hz: Frequency | None = None
+    capacitance: NonNegative = 1e-28
+
+
+class FlyingServerScenario(Scenario):
+    kind: Literal["flying-server"]
+    mission: Mission
+    uav: Uav
+    radio: Radio
+    learning: Learning
+    devices: Devices
+    wind: Wind | None = None
+    airspace: AirspaceTable = Field(default_factory=AirspaceTable)
+
+    @model_validator(mode="after")
+    def _fits_the_rounds(self) -> Self:
+        learning, rounds = self.learning, self.mission.rounds
+        require_per_round("learning.upload_size", learning.upload_size_bits, rounds)
+        require_per_round("learning.broadcast_size", learning.broadcast_size_bits, rounds)
+        require_per_round("learning.local_steps", learning.local_steps, rounds)
+        if learning.bound and len(set(learning.local_steps)) > 1:
+            raise KeyFaultError("learning.local_steps", "varies by round, and [learning.bound] needs one value.")
+        if learning.laps > rounds:
+            raise KeyFaultError("learning.laps", f"is more than the {rounds} rounds. A lap needs a round at least.")
+        return self
+
+    def to_document(self) -> dict[str, Any]:
+        document = super().to_document()
+        document["uav"].setdefault("speed", "best")
+        return document
