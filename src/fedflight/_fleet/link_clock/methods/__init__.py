@@ -1,0 +1,1 @@
+"""Each module here is one method: `solve(scenario, search)` returns decisions."""

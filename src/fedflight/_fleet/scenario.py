@@ -1,0 +1,199 @@
+"""The fleet's scenario, table by table. One schema serves both clocks."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedflight._core.places import Name, Place, Site, SiteTable
+from fedflight._core.scenario import MissionTable, Scenario
+from fedflight._core.schema import (
+    AnyCase,
+    Count,
+    DataSize,
+    DataSizeOrZero,
+    Duration,
+    Energy,
+    Frequency,
+    KeyFaultError,
+    Length,
+    LengthOrZero,
+    NonNegative,
+    PerRound,
+    Positive,
+    Power,
+    Share,
+    Speed,
+    Table,
+    file_key,
+    require_per_round,
+)
+from fedflight._physics.airspace import AirspaceTable
+from fedflight._physics.flight import Wind
+from fedflight._physics.propulsion import PropulsionChoice, require_flyable
+from fedflight._physics.radar import Radar
+from fedflight._physics.radio import RadioTable
+
+DEFAULT_RESERVE = 0.2
+MAX_UAVS = {"link": 2_000, "mission": 500}
+MAX_TARGETS = {"link": 5_000, "mission": 1_000}
+# Rounds x UAVs, and on the link clock also x slots: the plan holds values for each.
+MAX_DECISIONS = {"link": 2_000_000, "mission": 20_000}
+
+
+class Mission(MissionTable):
+    clock: Annotated[Literal["mission", "link"], AnyCase] = "mission"
+    slots: Count | None = None
+    slot_length_s: Duration | None = None
+
+
+class Base(Place):
+    max_power_w: Power
+    cpu_hz: Frequency
+    bandwidth_hz: Frequency
+    steps: Count
+    cycles_per_sample: Positive
+    samples: Positive
+
+
+class Learning(Table):
+    """A UAV uploads its model and its embeddings, and downloads a model. `upload_size` replaces the first of these."""
+
+    model_size_bits: DataSize
+    embedding_size_bits: DataSizeOrZero = 0.0
+    upload_size_bits: DataSize | None = None
+    local_steps: Count = 15
+
+
+class UavSettings(Table):
+    """What [uavs] sets for all, and a site may set for one."""
+
+    modality: Name | None = None
+    altitude_m: Length | None = None
+    max_speed_mps: Speed | None = None
+    bandwidth_hz: Frequency | None = None
+    max_power_w: Power | None = None
+    max_sensing_power_w: Power | None = None
+    cpu_hz: Frequency | None = None
+    capacitance: NonNegative | None = None
+    cycles_per_sample: Positive | None = None
+    samples: PerRound[Positive] | None = None
+    energy_budget_j: Energy | None = None
+    propulsion: PropulsionChoice | None = None
+    battery_j: Energy | None = None
+    reserve: Share | None = None
+
+
+class Uav(UavSettings, Site):
+    pass
+
+
+class Uavs(SiteTable[Uav], UavSettings):
+    id_prefix: ClassVar[str] = "u"
+    required: ClassVar[tuple[str, ...]] = (
+        "altitude_m",
+        "max_speed_mps",
+        "bandwidth_hz",
+        "max_power_w",
+        "max_sensing_power_w",
+        "cpu_hz",
+        "cycles_per_sample",
+        "samples",
+    )
+
+    capacitance: NonNegative = 1e-28
+
+
+class Targets(SiteTable[Site]):
+    id_prefix: ClassVar[str] = "t"
+
+
+class Airspace(AirspaceTable):
+    separation_m: LengthOrZero = 5.0
+
+
+class FleetScenario(Scenario):
+    kind: Literal["fleet"]
+    mission: Mission
+    base: Base
+    radio: RadioTable
+    radar: Radar
+    learning: Learning
+    uavs: Uavs
+    targets: Targets
+    wind: Wind | None = None
+    airspace: Airspace = Field(default_factory=Airspace)
+
+    @property
+    def variant(self) -> str:
+        return f"fleet on the {self.mission.clock} clock"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_reserve(cls, document: Any) -> Any:
+        mission, uavs = document.get("mission"), document.get("uavs")
+        if (
+            isinstance(mission, Mapping)
+            and isinstance(uavs, Mapping)
+            and "link" not in str(mission.get("clock")).lower()
+        ):
+            return {**document, "uavs": {"reserve": DEFAULT_RESERVE, **uavs}}
+        return document
+
+    @model_validator(mode="after")
+    def _fits_its_clock(self) -> Self:
+        mission, clock = self.mission, self.mission.clock
+        self._check_link_clock() if clock == "link" else self._check_mission_clock()
+        for key, table, most in (("uavs", self.uavs, MAX_UAVS[clock]), ("targets", self.targets, MAX_TARGETS[clock])):
+            if len(table) > most:
+                raise KeyFaultError(f"{key}.sites", f"has {len(table)} sites, and the {clock} clock takes {most}.")
+        if (size := mission.rounds * len(self.uavs) * (mission.slots or 1)) > MAX_DECISIONS[clock]:
+            product = "rounds x UAVs" + " x slots" * (clock == "link")
+            raise KeyFaultError("mission.rounds", f"makes {product} {size}, and the limit is {MAX_DECISIONS[clock]}.")
+        for prefix, settings in self._uav_settings():
+            require_per_round(f"{prefix}.samples", settings.samples, mission.rounds)
+        return self
+
+    def _check_link_clock(self) -> None:
+        remedy = 'belongs to the mission clock. Remove it, or set mission.clock = "mission".'
+        self._forbid_on_uavs(("propulsion", "battery_j", "reserve"), remedy)
+        options = {
+            "wind": self.wind,
+            "airspace": not self.airspace.is_open,
+            "radio.fading": self.radio.fading,
+            "radio.channel": not self.radio.channel.is_free_space,
+            "mission.takeoff_and_landing": self.mission.takeoff_and_landing,
+        }
+        for key, is_set in options.items():
+            if is_set:
+                raise KeyFaultError(key, remedy)
+        self._require_on_uavs(("energy_budget_j",))
+        for name in ("slots", "slot_length_s"):
+            if getattr(self.mission, name) is None:
+                raise KeyFaultError(f"mission.{file_key(name)}", "is missing, and the link clock needs it.")
+
+    def _check_mission_clock(self) -> None:
+        remedy = 'or set mission.clock = "link".'
+        self._forbid_on_uavs(("energy_budget_j",), f"belongs to the link clock. Give battery and propulsion, {remedy}")
+        for name in ("slots", "slot_length_s"):
+            if getattr(self.mission, name) is not None:
+                raise KeyFaultError(f"mission.{file_key(name)}", f"belongs to the link clock. Remove it, {remedy}")
+        self._require_on_uavs(("propulsion", "battery_j"))
+        for drone in zip(*map(self.uavs.each, ("propulsion", "battery_j", "max_speed_mps")), strict=True):
+            require_flyable(drone[0], drone[1], "uavs.max_speed", drone[2])
+
+    def _uav_settings(self) -> list[tuple[str, UavSettings]]:
+        return [("uavs", self.uavs), *((f"uavs.sites.{index}", uav) for index, uav in enumerate(self.uavs.sites))]
+
+    def _forbid_on_uavs(self, names: tuple[str, ...], remedy: str) -> None:
+        for prefix, settings in self._uav_settings():
+            for name in names:
+                if getattr(settings, name) is not None:
+                    raise KeyFaultError(f"{prefix}.{file_key(name)}", remedy)
+
+    def _require_on_uavs(self, names: tuple[str, ...]) -> None:
+        for name in names:
+            if None in self.uavs.each(name):
+                raise KeyFaultError(
+                    f"uavs.{file_key(name)}", f"is missing, and the {self.mission.clock} clock needs it."
+                )
