@@ -1,0 +1,1 @@
+"""Scenario, site and plan files, to objects and back."""

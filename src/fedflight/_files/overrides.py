@@ -1,0 +1,64 @@
+"""Changes to a scenario by dotted key, as `--set` and the Python API give them."""
+
+import copy
+import tomllib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fedflight._core.errors import InputError
+from fedflight._core.schema import Document
+
+Overrides = Mapping[str, Any]
+
+# Giving a table's sites in one of these ways drops those given in the other.
+_ALTERNATIVES = {"file": "sites", "sites": "file"}
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`table.key=value` texts as overrides. A value is TOML if it reads as TOML, else text; none removes the key."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not key:
+            raise InputError(f'--set {assignment} needs the form table.key=value, like --set uav.speed="12 m/s".')
+        overrides[key] = _value(text) if text else None
+    return overrides
+
+
+def apply_overrides(document: Mapping[str, Any], overrides: Overrides) -> Document:
+    """A copy of `document` with each dotted key set, or removed if its value is None. A site is named by its id."""
+    changed = copy.deepcopy(dict(document))
+    for key, value in overrides.items():
+        *parents, last = str(key).split(".")
+        if not all([*parents, last]):
+            raise InputError(f'"{key}" is not a key. Name one like mission.rounds.')
+        table: Any = changed
+        for name in parents:
+            table = _child(table, name, key)
+        if not isinstance(table, dict):
+            raise InputError(f"{key} cannot be set, as {'.'.join(parents)} is not a table. Set that as a whole.")
+        if value is None:
+            table.pop(last, None)
+        else:
+            table[last] = copy.deepcopy(value)
+            table.pop(_ALTERNATIVES.get(last, ""), None)
+    return changed
+
+
+def _value(text: str) -> Any:
+    try:
+        parsed = tomllib.loads(f"value = {text}")
+    except (ValueError, RecursionError):
+        return text
+    return parsed["value"] if len(parsed) == 1 else text
+
+
+def _child(table: Any, name: str, key: str) -> Any:
+    if isinstance(table, dict):
+        return table.setdefault(name, {})
+    if isinstance(table, list):
+        for site in table:
+            if isinstance(site, dict) and str(site.get("id")) == name:
+                return site
+        raise InputError(f'{key} cannot be set, as no site has the id "{name}".')
+    return table

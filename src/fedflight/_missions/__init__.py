@@ -1,0 +1,1 @@
+"""What every kind goes through: loading, solving, checking and simulating."""

@@ -1,0 +1,107 @@
+"""Scenarios and plans from wherever they come: a file, a mapping or an object, with overrides."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, FiniteFloat, ValidationError
+
+from fedflight._core.errors import InputError, blaming
+from fedflight._core.scenario import Scenario
+from fedflight._core.schema import Document
+from fedflight._core.storage import StrPath
+from fedflight._files.overrides import Overrides, apply_overrides
+from fedflight._files.plan_file import read_plan
+from fedflight._files.scenario_file import build_scenario, read_toml, resolve_document
+from fedflight._missions.kinds import kind_of
+from fedflight._missions.solution import Solution
+
+ScenarioSource = StrPath | Mapping[str, Any] | Scenario
+
+
+class _Provenance(BaseModel):
+    """What a plan file says of how it was found. The objective and the gap are always worked out afresh."""
+
+    method: str | None = None
+    seed: int | None = None
+    lower_bound: FiniteFloat | None = None
+    bound: str | None = None
+    stop_reason: str | None = None
+    solve_seconds: FiniteFloat | None = None
+    notes: tuple[str, ...] = ()
+
+
+def open_scenario(source: ScenarioSource, overrides: Overrides | None = None, model: Any = None) -> Scenario:
+    """`model` is the user's own, and matters only when `learning.model_size` is "auto"."""
+    if isinstance(source, Scenario):
+        return _build(source.to_document(), Path.cwd(), overrides, model, stored=True) if overrides else source
+    if isinstance(source, Mapping):
+        return _build(source, Path.cwd(), overrides, model)
+    path = Path(source)
+    document = read_toml(path)
+    with blaming(path):
+        return _build(document, path.parent, overrides, model)
+
+
+def open_plan(path: StrPath, scenario: ScenarioSource | None = None, overrides: Overrides | None = None) -> Solution:
+    """Read a plan and score it, against `scenario` if that is given and else against its own."""
+    path = Path(path)
+    document = read_plan(path)
+    if document.scenario is None and scenario is None:
+        raise InputError(f"{path}: this plan holds no scenario. Name one with --scenario.")
+    with blaming(path):
+        own = document.scenario and _build(document.scenario, path.parent, None, None, stored=True)
+    with blaming(path) if scenario is None else nullcontext():
+        chosen = open_scenario((own or {}) if scenario is None else scenario, overrides)
+    with blaming(path):
+        if document.kind != chosen.kind:
+            raise InputError(f'kind = "{document.kind}" differs from the scenario\'s "{chosen.kind}".')
+        solution = replace(score(chosen, document.decisions), **dict(_provenance(document.result)))
+    return _keeping_valid_bound(solution, own or None)
+
+
+def rescore(solution: Solution, scenario: ScenarioSource | None, overrides: Overrides | None) -> Solution:
+    """The same decisions under another scenario, or under changes to their own."""
+    chosen = open_scenario(solution.scenario if scenario is None else scenario, overrides)
+    if chosen is solution.scenario:
+        return solution
+    scored = score(chosen, solution.decisions.to_document())
+    changed = replace(solution, scenario=chosen, decisions=scored.decisions, verdict=scored.verdict)
+    return _keeping_valid_bound(changed, solution.scenario)
+
+
+def score(scenario: Scenario, decisions: Mapping[str, Any]) -> Solution:
+    kind = kind_of(scenario)
+    read = kind.read_decisions(decisions, scenario)
+    return Solution(scenario, read, kind.check(kind.problem(scenario), read))
+
+
+def _keeping_valid_bound(solution: Solution, proved_for: Scenario | None) -> Solution:
+    """A bound holds only for the scenario that it was proved for, though [training] may differ."""
+    same = proved_for is not None and proved_for == solution.scenario.model_copy(
+        update={"training": proved_for.training}
+    )
+    return solution if same else replace(solution, lower_bound=None, bound=None)
+
+
+def _provenance(result: Document) -> _Provenance:
+    try:
+        return _Provenance.model_validate(result)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"result.{fault['loc'][0]}: {fault['msg']}. Mend it, or leave it out.") from None
+
+
+def _build(
+    document: Mapping[str, Any], folder: Path, overrides: Overrides | None, model: Any, *, stored: bool = False
+) -> Scenario:
+    resolved = resolve_document(document, folder, overrides or {}, stored=stored)
+    learning = resolved.get("learning")
+    if isinstance(learning, dict) and str(learning.get("model_size")).lower() == "auto":
+        sizing = import_module("fedflight._missions.payload")  # It needs torch.
+        draft = build_scenario(apply_overrides(resolved, {"learning.model_size": "1 bit"}))
+        resolved = apply_overrides(resolved, sizing.measured_payload(draft, model))
+    return build_scenario(resolved)

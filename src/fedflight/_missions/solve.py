@@ -1,0 +1,124 @@
+"""One path for every method: rule out the impossible, run the method, check its plan, and bound it."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from numba.core import event
+
+from fedflight._core.errors import InputError, NoPlanFound, blaming
+from fedflight._core.scenario import Scenario
+from fedflight._core.search import DEFAULT_GAP, Progress, Search
+from fedflight._core.verdict import Verdict
+from fedflight._missions.kinds import Method, built_in_method, kind_of
+from fedflight._missions.solution import Solution
+
+
+class _SolvingClock(event.Listener):
+    """Wall time, less what Numba spends on compiling or loading code, so that a first run is timed like any other."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._paused_s = 0.0
+
+    def on_start(self, _: event.Event) -> None:
+        self._paused_s -= time.perf_counter() * (self._depth == 0)
+        self._depth += 1
+
+    def on_end(self, _: event.Event) -> None:
+        self._depth -= 1
+        self._paused_s += time.perf_counter() * (self._depth == 0)
+
+    def __call__(self) -> float:
+        return time.perf_counter() - self._paused_s
+
+
+def solve(
+    scenario: Scenario,
+    method: str | Method = "fast",
+    *,
+    seed: int = 0,
+    gap: float = DEFAULT_GAP,
+    time_limit_s: float | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Solution:
+    """Raises Infeasible or NoPlanFound. A method that returns a plan that breaks a limit gets it back marked so."""
+    _require_sane(seed, gap, time_limit_s)
+    kind = kind_of(scenario)
+    run = built_in_method(scenario, method) if isinstance(method, str) else method
+    name = method if isinstance(method, str) else method_name(method)
+    refute, certify = kind.part("infeasibility", "refute"), kind.part("bounds", "certify")
+    problem, clock = kind.problem(scenario), _SolvingClock()
+    decisions_type, check = kind.part("plan", "Decisions"), partial(kind.part("check", "check"), problem)
+
+    def typed(decisions: Any) -> Any:
+        if isinstance(decisions, decisions_type):
+            return decisions
+        with blaming(f"the method {name}"):
+            if not isinstance(decisions, Mapping):
+                raise InputError(f"it gave {type(decisions).__name__}, where a mapping of decisions is needed.")
+            return kind.read_decisions(decisions, scenario)
+
+    def check_any(decisions: Any) -> Verdict:
+        return check(typed(decisions))
+
+    search = Search(check_any, seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=on_progress, clock=clock)
+    with event.install_listener("numba:compiler_lock", clock):
+        refute(problem)
+        last = _run(partial(run, scenario, search), partial(certify, problem, search), search)
+    decisions = typed(last if search.best is None else search.best)
+    verdict = check(decisions)
+    # Both are exact only to the check's tolerance, so a bound that meets the plan may pass it by rounding.
+    rounding = verdict.feasible and 0 < search.lower_bound - verdict.objective <= 1e-6 * verdict.objective
+    return Solution(
+        scenario,
+        decisions,
+        verdict,
+        method=name,
+        seed=seed,
+        lower_bound=verdict.objective if rounding else search.lower_bound,
+        bound=search.bound_name,
+        stop_reason=search.stop_reason or "method returned",
+        solve_seconds=search.elapsed_s,
+        notes=tuple(search.notes),
+        iterations=tuple(search.iterations),
+    )
+
+
+def method_name(method: Method) -> str:
+    return f"{getattr(method, '__module__', 'user')}:{getattr(method, '__qualname__', type(method).__name__)}"
+
+
+def _run(method: Callable[[], Any], certify: Callable[[], None], search: Search[Any]) -> Any:
+    """What the method returned. Unless it proved a bound of its own, `certify` does, or proves that no plan exists."""
+    last = None
+    try:
+        try:
+            last = method()
+            if last is None and search.best is None:
+                raise NoPlanFound("No plan was found: the method returned nothing. One may still exist.")
+            if last is not None:
+                search.offer(last)
+        except NoPlanFound:
+            if search.bound_name is None:
+                certify()
+            if search.best is None:
+                raise
+        if search.bound_name is None:
+            certify()
+    except KeyboardInterrupt:
+        if search.best is None:
+            raise
+        search.stop_reason = "interrupted"
+    return last
+
+
+def _require_sane(seed: int, gap: float, time_limit_s: float | None) -> None:
+    if not 0 <= seed < 2**32:
+        raise InputError(f"seed = {seed} must be from 0 to {2**32 - 1}.")
+    if not 0 <= gap <= 1:
+        raise InputError(f"gap = {gap} must be a share from 0 to 1: write 0.01 for 1%.")
+    if time_limit_s is not None and not 0 < time_limit_s < math.inf:
+        raise InputError(f"The time limit, {time_limit_s}, must be a number of seconds above zero.")
