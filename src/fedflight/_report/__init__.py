@@ -1,0 +1,1 @@
+"""Pictures and offline HTML pages, drawn from plain data."""

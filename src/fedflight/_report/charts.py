@@ -1,0 +1,78 @@
+"""One look for every chart, and its way into a page or a file."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from cycler import cycler
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from fedflight._core.storage import replacing
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = (
+    "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#c9bd2a",
+)  # fmt: skip
+INK, GREY, PALE = "#1f2933", "#7b8794", "#d9dee3"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY)
+
+# Narrow enough that the text can still be read when a phone scales the chart down.
+WIDTH_IN = 5.0
+
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.titlesize": 10,
+    "grid.color": "#eceff2",
+    "font.size": 9.5,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fedflight",
+    # An id such as "$5 or $6" is text, not a formula.
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+
+
+@contextmanager
+def chart(height_in: float = 3.2, width_in: float = WIDTH_IN) -> Iterator[Figure]:
+    """A blank figure. Draw on it and call `inline_svg` or `save_figure` inside the block, where the style holds."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # The browser's fonts draw the text, so a glyph that matplotlib lacks does no harm.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield Figure(figsize=(width_in, height_in), layout="constrained")
+
+
+def legend_below(figure: Figure, columns: int = 3) -> None:
+    """One legend for all the figure's axes, with each label once."""
+    handles: dict[str, Any] = {}
+    for axes in figure.axes:
+        drawn, labels = axes.get_legend_handles_labels()
+        handles |= dict(zip(labels, drawn, strict=True))
+    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)
+
+
+def inline_svg(figure: Figure, description: str) -> Markup:
+    """The figure as an element of a page. Matplotlib has escaped its text."""
+    text = io.StringIO()
+    figure.savefig(text, format="svg", dpi=200, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    attributes = text.getvalue().partition("<svg ")[2]
+    return Markup('<svg role="img" aria-label="{}" ').format(description) + Markup(attributes)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write the figure in the format that the suffix names."""
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:], dpi=160)
