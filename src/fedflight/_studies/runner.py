@@ -1,0 +1,155 @@
+"""Runs whichever units are not stored yet, in this process or on Dask workers, and stores each as it ends."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from fedflight._core.errors import InputError, require_extra
+from fedflight._studies.store import Store
+from fedflight._studies.units import Outcome, Unit, execute
+
+if TYPE_CHECKING:
+    from fedflight._studies.cluster import Cluster
+
+MAX_WORKERS = 256
+
+# Gets how many units are stored, how many there are, and a note that is usually empty.
+OnProgress = Callable[[int, int, str], None]
+
+
+class Runner:
+    """Use it in a `with` block. Its workers start when a unit first needs them, and serve every batch until the end.
+
+    `workers` is the number of local worker processes, and 0 runs in this process. By default there is one for each
+    core, up to `most_units`, or none without the `cluster` extra. `scheduler` names an existing cluster instead.
+    `time_limit_s` counts from now, over all batches. A stored failure is run again only if `retry_failed`.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        time_limit_s: float | None = None,
+        retry_failed: bool = False,
+        most_units: int = MAX_WORKERS,
+    ) -> None:
+        _require_sane(folder, workers, scheduler, time_limit_s)
+        self.ran = 0
+        self.reused = 0
+        self._store = Store(folder / "runs")
+        self._in_process = scheduler is None and (workers == 0 or find_spec("distributed") is None)
+        self._workers, self._scheduler, self._most_units = workers, scheduler, most_units
+        self._deadline = time.monotonic() + (time_limit_s or math.inf)
+        self._retry_failed = retry_failed
+        self._cluster: Cluster | None = None
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cluster = None
+        self._resources.close()
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() >= self._deadline
+
+    def run(self, units: Sequence[Unit], on_progress: OnProgress | None = None) -> list[Outcome | None]:
+        """The outcome of each unit, in order. One is None only if the time limit came first."""
+        self.finish(units, len(units), on_progress)
+        return [self.stored(unit) for unit in units]
+
+    def stored(self, unit: Unit) -> Outcome | None:
+        return self._store.get(unit.key)
+
+    def finish(self, units: Iterable[Unit], total: int, on_progress: OnProgress | None = None) -> None:
+        """Run and store what is missing, holding only a few units at a time. An interrupt loses only those."""
+        before = self.ran + self.reused
+
+        def report(note: str = "") -> None:
+            if on_progress:
+                on_progress(self.ran + self.reused - before, total, note)
+
+        def keep(unit: Unit, outcome: Outcome) -> None:
+            self._store.put(unit.key, outcome)
+            self.ran += 1
+            report()
+
+        report()
+        missing = self._missing(units, report)
+        if self._in_process:
+            for unit in missing:
+                keep(unit, _execute_here(unit))
+        elif first := next(missing, None):
+            report("starting workers")
+            self._connect().run(first, missing, keep, report, self._deadline)
+
+    def _missing(self, units: Iterable[Unit], report: Callable[[], None]) -> Iterator[Unit]:
+        for unit in units:
+            if self.out_of_time:
+                return
+            stored = self.stored(unit)
+            if stored is None or (self._retry_failed and not stored.ok):
+                yield unit
+            else:
+                self.reused += 1
+                report()
+
+    def _connect(self) -> "Cluster":
+        if self._cluster is None:
+            from fedflight._studies.cluster import connect, local_scheduler  # Dask is optional.
+
+            address = self._scheduler
+            if address is None:
+                address = self._resources.enter_context(local_scheduler(self._workers, self._most_units))
+            self._cluster = self._resources.enter_context(connect(address))
+        return self._cluster
+
+
+def _execute_here(unit: Unit) -> Outcome:
+    with _insisting_on_interrupts():
+        return execute(unit.function, unit.plain | {name: shared.value for name, shared in unit.shared.items()})
+
+
+@contextmanager
+def _insisting_on_interrupts() -> Iterator[None]:
+    """A search answers Ctrl-C with its best plan so far. That must stop the study, and never be stored as a result."""
+    previous = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+        yield
+        return
+    heard = []
+
+    def note(number: int, frame: object) -> None:
+        heard.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if heard:
+        raise KeyboardInterrupt
+
+
+def _require_sane(folder: Path, workers: int | None, scheduler: str | None, time_limit_s: float | None) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: this is not a folder, so results cannot be stored in it. Name another.")
+    if workers is not None and scheduler is not None:
+        raise InputError("Give a number of local workers or a scheduler, not both: a cluster has its own workers.")
+    if workers is not None and not 0 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers = {workers} must be from 0, which runs in this process, to {MAX_WORKERS}.")
+    if time_limit_s is not None and not 0 < time_limit_s < math.inf:
+        raise InputError(f"The time limit, {time_limit_s}, must be a number of seconds above zero.")
+    if scheduler is not None or workers:
+        require_extra("cluster", "distributed", "Running on workers")
