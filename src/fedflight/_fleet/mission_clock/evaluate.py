@@ -1,0 +1,137 @@
+"""What follows from a plan: the time of every event, and each UAV's energy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedflight._core.arrays import Array
+from fedflight._fleet.mission_clock.paths import Paths
+from fedflight._fleet.mission_clock.plan import Decisions
+from fedflight._fleet.mission_clock.problem import Problem
+from fedflight._fleet.mission_clock.separation import Approach, closest_approach
+from fedflight._fleet.mission_clock.transfers import transfer
+
+# Stands in for a power or clock of zero or less, so that its times are huge and not infinite.
+_TINY = 1e-30
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Times on the mission clock, which starts with the take-off. The base's are (round,), and the others (round, UAV).
+
+    A transfer that is not complete when its UAV's path ends stops there, short of its bits.
+    """
+
+    sensing_start_s: Array
+    sensing_end_s: Array
+    training_end_s: Array
+    upload_end_s: Array
+    base_start_s: Array
+    base_end_s: Array
+    download_end_s: Array
+    uploaded_bits: Array
+    downloaded_bits: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """`airspeed_mps` and `propulsion_j` follow the pieces of `paths`, and the other energies are (round, UAV).
+
+    `return_s` is when each UAV has landed.
+    """
+
+    problem: Problem
+    paths: Paths
+    events: Events
+    return_s: Array
+    airspeed_mps: Array
+    propulsion_j: Array
+    sensing_j: Array
+    training_j: Array
+    upload_j: Array
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.return_s.max())
+
+    @property
+    def battery_j(self) -> Array:
+        """All that each UAV's battery pays."""
+        return np.sum(list(self.energy_parts_j().values()), axis=0)
+
+    def energy_parts_j(self) -> dict[str, Array]:
+        """The parts of `battery_j` by name, each (UAV,)."""
+        paths, holds = self.paths, ~self.paths.velocity_mps.any(axis=1)
+        return {
+            "take-off and landing": self.problem.takeoff_j + self.problem.landing_j,
+            "flight": np.add.reduceat(self.propulsion_j * ~holds, paths.first),
+            "hover": np.add.reduceat(self.propulsion_j * holds, paths.first),
+            "sensing": self.sensing_j.sum(axis=0),
+            "training": self.training_j.sum(axis=0),
+            "upload": self.upload_j.sum(axis=0),
+        }
+
+    def phases_s(self) -> dict[str, tuple[Array, Array]]:
+        """The start and the end of each phase by name, in order, each (round, UAV).
+
+        They tile a UAV's time up to its last download. "flight to target" is what remains of the way once it has
+        the previous download, since it also flies during every phase but sensing.
+        """
+        events = self.events
+        edges = np.broadcast_arrays(
+            np.vstack([self.problem.takeoff_s, events.download_end_s[:-1]]),
+            events.sensing_start_s,
+            events.sensing_end_s,
+            events.training_end_s,
+            events.upload_end_s,
+            events.base_start_s[:, None],
+            events.base_end_s[:, None],
+            events.download_end_s,
+        )
+        names = ("flight to target", "sensing", "training", "upload", "waiting", "base training", "download")
+        return {name: (edges[index], edges[index + 1]) for index, name in enumerate(names)}
+
+    def closest_approach(self) -> Approach | None:
+        """UAVs that share a home are compared from their first sensing to the end of their last training."""
+        events = self.events
+        return closest_approach(self.problem, self.paths, events.sensing_start_s[0], events.training_end_s[-1])
+
+
+def evaluate(problem: Problem, decisions: Decisions) -> Evaluation:
+    paths = Paths(decisions)
+    events = _events(problem, decisions, paths)
+    airspeed_mps = np.hypot(*(paths.velocity_mps - problem.wind_mps).T)
+    power_w = np.concatenate([flight.power_w(airspeed_mps[paths.of(u)]) for u, flight in enumerate(problem.flights)])
+    return Evaluation(
+        problem,
+        paths,
+        events,
+        return_s=paths.end_s[paths.last] + problem.landing_s,
+        airspeed_mps=airspeed_mps,
+        propulsion_j=power_w * paths.duration_s,
+        sensing_j=np.maximum(decisions.sensing_power_w, 0) * (events.sensing_end_s - events.sensing_start_s),
+        training_j=problem.capacitance * problem.cycles * decisions.cpu_hz**2,
+        upload_j=np.maximum(decisions.uplink_power_w, 0) * (events.upload_end_s - events.training_end_s),
+    )
+
+
+def _events(problem: Problem, decisions: Decisions, paths: Paths) -> Events:
+    sensing_s = problem.samples / np.maximum(problem.radar_rate_bps(decisions.sensing_power_w), _TINY)
+    sensing_end_s = decisions.sensing_start_s + sensing_s
+    training_end_s = sensing_end_s + problem.cycles / np.maximum(decisions.cpu_hz, _TINY)
+    upload_end_s, uploaded = transfer(paths, problem.uplink(decisions.uplink_power_w), problem.base_m, training_end_s)
+    base_start_s = upload_end_s.max(axis=1)
+    base_end_s = base_start_s + problem.base_cycles / np.maximum(decisions.base_cpu_hz, _TINY)
+    downlink = problem.downlink(decisions.base_power_w[:, None])
+    download_end_s, downloaded = transfer(paths, downlink, problem.base_m, np.tile(base_end_s[:, None], problem.uavs))
+    return Events(
+        decisions.sensing_start_s,
+        sensing_end_s,
+        training_end_s,
+        upload_end_s,
+        base_start_s,
+        base_end_s,
+        download_end_s,
+        uploaded,
+        downloaded,
+    )

@@ -1,0 +1,69 @@
+"""A fleet's decisions on the mission clock: plain data that anyone can write."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from fedflight._core.arrays import Array, IntArray, read_array, read_indices, read_rows, require_keys
+from fedflight._core.errors import InputError
+from fedflight._fleet.scenario import FleetScenario
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """For R rounds and U UAVs. The two arrays of the base are (R,), and the others before the paths are (R, U).
+
+    UAV u is at `positions_m[u][i]` at `times_s[u][i]`, and flies straight and steadily in between. Its path runs from
+    the end of its take-off to the start of its landing. `sensing_start_s` is the only event that a plan states:
+    each of the others follows as soon as it can.
+    """
+
+    target: IntArray
+    sensing_start_s: Array
+    sensing_power_w: Array
+    cpu_hz: Array
+    uplink_power_w: Array
+    base_power_w: Array
+    base_cpu_hz: Array
+    times_s: tuple[Array, ...]
+    positions_m: tuple[Array, ...]
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any], scenario: FleetScenario) -> Self:
+        rounds, uavs = scenario.mission.rounds, len(scenario.uavs)
+        require_keys(document, [field.name for field in fields(cls)])
+
+        def numbers(name: str, *shape: int) -> Array:
+            return read_array(document[name], name, shape)
+
+        times = tuple(_read_times(row, u) for u, row in enumerate(read_rows(document["times_s"], "times_s", uavs)))
+        places = enumerate(read_rows(document["positions_m"], "positions_m", uavs))
+        return cls(
+            target=read_indices(document["target"], "target", (rounds, uavs), len(scenario.targets)),
+            sensing_start_s=numbers("sensing_start_s", rounds, uavs),
+            sensing_power_w=numbers("sensing_power_w", rounds, uavs),
+            cpu_hz=numbers("cpu_hz", rounds, uavs),
+            uplink_power_w=numbers("uplink_power_w", rounds, uavs),
+            base_power_w=numbers("base_power_w", rounds),
+            base_cpu_hz=numbers("base_cpu_hz", rounds),
+            times_s=times,
+            positions_m=tuple(read_array(row, f"positions_m[{u}]", (len(times[u]), 2)) for u, row in places),
+        )
+
+    def to_document(self) -> dict[str, Any]:
+        return {
+            name: [row.tolist() for row in value] if isinstance(value, tuple) else value.tolist()
+            for name, value in vars(self).items()
+        }
+
+
+def _read_times(value: Any, uav: int) -> Array:
+    times_s = read_array(value, f"times_s[{uav}]", (None,))
+    if len(times_s) < 2:
+        raise InputError(f"decisions.times_s[{uav}] needs at least two times: the path's start and its end.")
+    if (stalls := np.flatnonzero(np.diff(times_s) <= 0)).size:
+        before, after = times_s[stalls[0] : stalls[0] + 2]
+        raise InputError(f"decisions.times_s[{uav}] has {after:g} after {before:g}. Each time must pass the last.")
+    return times_s
