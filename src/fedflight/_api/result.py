@@ -27,6 +27,11 @@ class Result(Solution):
             f"<Result of {self.method or 'an unknown method'}: {self.objective:.7g} {self.verdict.unit}, {state}{gap}>"
         )
 
+    def _repr_html_(self) -> str:
+        from fedflight._report.mission_page import notebook_card  # Matplotlib is slow to import.
+
+        return notebook_card(self)
+
 
 def as_result(solution: Solution) -> Result:
     return Result(**{field.name: getattr(solution, field.name) for field in fields(solution)})

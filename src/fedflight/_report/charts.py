@@ -2,16 +2,20 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from cycler import cycler
 from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
+from fedflight._core.arrays import Array
 from fedflight._core.storage import replacing
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
@@ -76,3 +80,25 @@ def save_figure(figure: Figure, path: Path) -> None:
     """Write the figure in the format that the suffix names."""
     with replacing(path) as scratch:
         figure.savefig(scratch, format=path.suffix[1:], dpi=160)
+
+
+def shortened(name: str, most: int = 14) -> str:
+    return name if len(name) <= most else name[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Put `names` down the side, first at the top. Of a long list, only some are written."""
+    rows = range(0, len(names), -(-len(names) // 30))
+    axes.set_yticks(rows, [shortened(names[row]) for row in rows], fontsize=8.5)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+
+
+def rows_height_in(rows: int) -> float:
+    return 1.4 + min(0.17 * rows, 4.6)
+
+
+def boxes(left: Array, right: Array, bottom: Array, top: Array, **style: Any) -> PolyCollection:
+    """Many rectangles as one artist, which becomes a bitmap once vectors would make the page heavy."""
+    x0, x1, y0, y1 = (side.ravel() for side in np.broadcast_arrays(left, right, bottom, top))
+    corners = np.stack([np.c_[x0, y0], np.c_[x1, y0], np.c_[x1, y1], np.c_[x0, y1]], axis=1)
+    return PolyCollection(corners, linewidth=0, rasterized=len(corners) > 500, **style)

@@ -1,0 +1,67 @@
+"""What a kind adds to the timeline for the report, as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from fedflight._core.arrays import Array, BoolArray
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Places of one sort on the map. `reach_m`, if given, is the radius of a disc around each."""
+
+    label: str
+    role: Literal["client", "target", "base", "start", "end", "stop"]
+    positions_m: Array
+    ids: tuple[str, ...] = ()
+    reach_m: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """One activity in every round: `start_s` and `end_s` have shape (round, lane)."""
+
+    name: str
+    start_s: Array
+    end_s: Array
+    is_waiting: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """Who does what when. `holds_up` marks, with shape (round, lane), the lanes that a round waits for."""
+
+    lanes: tuple[str, ...]
+    phases: tuple[Phase, ...]
+    holds_up: BoolArray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class EnergyAccount:
+    """Each part has a value for each spender. A lone spender may have a floor under each part; several have limits."""
+
+    spenders: tuple[str, ...]
+    parts_j: Mapping[str, Array]
+    floor_j: Mapping[str, float] | None = None
+    limit_j: Array | None = None
+    limit_name: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """`facts` are headline figures by their captions. `caveats` say what the model leaves out."""
+
+    title: str
+    subtitle: str
+    facts: Mapping[str, str]
+    landmarks: tuple[Landmarks, ...]
+    paths_m: tuple[Array, ...]
+    map_note: str
+    schedule: Schedule
+    energy: EnergyAccount
+    caveats: tuple[str, ...]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,54 @@
+"""The report of one plan."""
+
+from typing import Any
+
+from fedflight._core.explanation import Explanation
+from fedflight._core.timeline import Timeline
+from fedflight._missions.kinds import kind_of
+from fedflight._missions.solution import Solution, problem_of, timeline_of
+from fedflight._report import wording
+from fedflight._report.energy_charts import energy_chart
+from fedflight._report.page import render
+from fedflight._report.schedule_charts import participation_chart, schedule_chart
+from fedflight._report.site_map import site_map
+
+_MOST_ROUNDS_LISTED = 1000
+
+
+def mission_page(solution: Solution) -> str:
+    timeline, explanation = timeline_of(solution, "reported"), explain(solution)
+    takes_turns = not timeline.has_base
+    return render(
+        "mission.html",
+        **_summary(solution, explanation, timeline),
+        energy_words=wording.energy_in_words(explanation.energy),
+        energy_chart=energy_chart(explanation.energy),
+        schedule_chart=schedule_chart(explanation.schedule),
+        participation_chart=participation_chart(timeline) if takes_turns else None,
+        rounds=timeline.rounds[:_MOST_ROUNDS_LISTED],
+        limits=sorted(solution.verdict.limits, key=lambda use: not use.binding),
+    )
+
+
+def notebook_card(solution: Solution) -> str:
+    """The headline figures and the map, with no style that would leak into a notebook."""
+    if not solution.feasible:
+        return render("card.html", solution=solution)
+    return render("card.html", **_summary(solution, explain(solution), timeline_of(solution, "shown")))
+
+
+def explain(solution: Solution) -> Explanation:
+    return kind_of(solution.scenario).part("explain", "explain")(problem_of(solution), solution.decisions)
+
+
+def _summary(solution: Solution, explanation: Explanation, timeline: Timeline) -> dict[str, Any]:
+    gap = {} if solution.gap is None else {"certified gap": wording.percent(solution.gap)}
+    return {
+        "solution": solution,
+        "explanation": explanation,
+        "timeline": timeline,
+        "facts": {**explanation.facts, **gap},
+        "gap_words": wording.gap_in_words(solution),
+        "map": site_map(explanation, timeline),
+        "amount": wording.amount,
+    }
