@@ -111,7 +111,9 @@ def _run(method: Callable[[], Any], certify: Callable[[], None], search: Search[
     except KeyboardInterrupt:
         if search.best is None:
             raise
-        search.stop_reason = "interrupted"
+        search.stop_reason, search.time_limit_s = "interrupted", 0.0
+        if search.bound_name is None:
+            certify()
     return last
 
 

@@ -20,6 +20,7 @@ class Detours:
 
     The margin's round corners become polygons. On the "safe" side these enclose the arcs, so every path is legal.
     On the "optimistic" side they lie within the arcs, so no legal path is shorter: use that side for bounds.
+    `between` holds the shortest length from each of `corners_m` to each other.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class Detours:
         shapely.prepare(self._lenient_area)
         self.corners_m = _turning_points(self.open_area)
         hops = self._hops(self.corners_m)
-        self._between, self._previous = shortest_path(hops, directed=False, return_predecessors=True)
+        self.between, self._previous = shortest_path(hops, directed=False, return_predecessors=True)
 
     def is_open(self, points_m: Array) -> BoolArray:
         """Whether a UAV may be at each of the (n, 2) points."""
@@ -59,7 +60,7 @@ class Detours:
         direct = self._sight_lengths(starts_m[:, None], ends_m[None])
         entries, exits = self._hops(starts_m), self._hops(ends_m)
         for row, entry in zip(direct, entries, strict=True):
-            to_corners = np.min(entry[:, None] + self._between, axis=0, initial=np.inf)
+            to_corners = np.min(entry[:, None] + self.between, axis=0, initial=np.inf)
             np.minimum(row, np.min(to_corners + exits, axis=1, initial=np.inf), out=row)
         return direct
 
@@ -68,7 +69,7 @@ class Detours:
         if self.in_sight(start_m, end_m):
             return np.zeros((0, 2))
         entry, exit_ = self._hops(np.stack([start_m, end_m]))
-        total = entry[:, None] + self._between + exit_
+        total = entry[:, None] + self.between + exit_
         if not np.isfinite(total).any():
             return None
         first, last = np.unravel_index(np.argmin(total), total.shape)

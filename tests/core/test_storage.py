@@ -1,0 +1,38 @@
+import errno
+
+import pytest
+
+from fedflight import InputError
+from fedflight._core import storage
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
+    path = tmp_path / "plan.json"
+    path.write_text("old")
+    with pytest.raises(InputError, match="No space left"), storage.replacing(path) as scratch:
+        scratch.write_text("half of the n")
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("plan.json", "old")]
+
+
+def test_a_folder_is_not_overwritten(tmp_path):
+    with pytest.raises(InputError, match="not a regular file"):
+        storage.write_text(tmp_path, "text")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_text_in_the_encodings_that_editors_save(tmp_path, encoding):
+    text = 'id = "Café Müller"  # 20°\n'
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    assert storage.read_text(tmp_path / "file", 1000) == text
+
+
+def test_a_large_file_is_refused(tmp_path):
+    (tmp_path / "file").write_bytes(b" " * 2_000_001)
+    with pytest.raises(InputError, match="limit is 2 MB"):
+        storage.read_text(tmp_path / "file", 2_000_000)
+
+
+def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
+    storage.write_csv(tmp_path / "t.csv", ["id", "x"], [["=1+1", -3.5], ["@cmd", 2]])
+    assert (tmp_path / "t.csv").read_text() == "id,x\n'=1+1,-3.5\n'@cmd,2\n"

@@ -1,0 +1,91 @@
+import math
+
+import numpy as np
+import pytest
+
+from fedflight._core.units import to_db
+from fedflight._physics.fading import Fading, outage_floor, shared_band_outage, shared_band_snr
+from fedflight._physics.radio import RadioTable
+
+CHANNELS = [
+    "free-space",
+    {"model": "log-distance", "exponent": 3.1, "reference_distance": "10 m", "reference_loss": "62 dB"},
+    {"model": "al-hourani", "environment": "urban"},
+]
+
+
+def radio(channel="free-space", **keys):
+    return RadioTable.from_document({"carrier": "2 GHz", "noise": "-80 dBm", "channel": channel, **keys})
+
+
+@pytest.mark.parametrize(
+    ("environment", "line_of_sight", "loss_db", "best_elevation"),
+    [
+        ("suburban", 0.9996, 85.57, 20.34),
+        ("urban", 0.6106, 93.86, 42.44),
+        ("dense-urban", 0.2894, 102.26, 54.62),
+        ("high-rise", 0.0336, 118.39, 75.52),
+    ],
+)
+def test_al_hourani_gives_its_published_figures(environment, line_of_sight, loss_db, best_elevation):
+    link = radio({"model": "al-hourani", "environment": environment})
+    assert link.channel.line_of_sight(200, 100) == pytest.approx(line_of_sight, abs=5e-5)
+    assert to_db(link.loss(200, 100)) == pytest.approx(loss_db, abs=0.006)
+    elevations = np.arange(1, 89, 0.01)
+    loss_at_one_metre_of_ground = link.loss(1, np.tan(np.radians(elevations)))
+    assert elevations[np.argmin(loss_at_one_metre_of_ground)] == pytest.approx(best_elevation, abs=0.011)
+
+
+def test_free_space_and_log_distance_in_decibels():
+    assert to_db(radio().loss(30, 40)) == pytest.approx(20 * math.log10(4 * math.pi * 2e9 * 50 / 299_792_458))
+    assert to_db(radio(CHANNELS[1]).loss(60, 80)) == pytest.approx(62 + 31)
+
+
+@pytest.mark.parametrize("channel", CHANNELS)
+def test_loss_grows_with_distance_and_reach_inverts_it(channel):
+    link, ground_m = radio(channel), np.linspace(1, 5000, 200)
+    loss = link.loss(ground_m, 80)
+    assert (np.diff(loss) > 0).all()
+    assert link.reach_m(loss, 80) == pytest.approx(ground_m)
+    assert link.reach_m(0.99 * link.loss(0, 80), 80) == -math.inf
+
+
+def test_noise_as_a_density_grows_with_the_band():
+    assert radio(noise="-174 dBm/Hz").noise.power_w(1e6) == pytest.approx(10 ** (-114 / 10) / 1e3, rel=1e-9, abs=0)
+    assert radio().noise.power_w(1e6) == pytest.approx(1e-11, rel=1e-9, abs=0)
+
+
+def test_the_snr_gap_costs_its_decibels():
+    assert radio(snr_gap="10 dB").rate_bps(1e6, 30) == pytest.approx(2e6)
+    assert radio(snr_gap="10 dB").sinr_for(2) == pytest.approx(30)
+
+
+@pytest.mark.parametrize(
+    ("k_factor", "margins_db"),
+    [
+        (0, [9.77, 19.98, 30.0]),
+        ("0 dB", [8.64, 18.67, 28.67]),
+        ("5 dB", [5.67, 13.28, 22.57]),
+        ("10 dB", [3.0, 6.18, 9.52]),
+        ("15 dB", [1.57, 3.03, 4.27]),
+        ("20 dB", [0.84, 1.58, 2.15]),
+    ],
+)
+def test_rician_margins_by_two_routes(k_factor, margins_db):
+    for outage, margin_db in zip([0.1, 0.01, 0.001], margins_db, strict=True):
+        fading = Fading.from_document({"k_factor": k_factor, "outage": outage})
+        assert to_db(fading.margin()) == pytest.approx(margin_db, abs=0.006)
+        assert shared_band_snr(1, sinr=1, k_factor=fading.k_factor, outage=outage) == pytest.approx(fading.margin())
+
+
+def test_outage_among_unequal_interferers_matches_sampling():
+    snr, fading = np.array([3.0, 5.0, 5.0, 9.0]), Fading.from_document({"k_factor": "7 dB"})
+    received = snr * fading.sample(np.random.default_rng(0), (400_000, 4))
+    sampled = (received / (received.sum(axis=1, keepdims=True) - received + 1) < 0.15).mean(axis=0)
+    assert shared_band_outage(snr, sinr=0.15, k_factor=fading.k_factor) == pytest.approx(sampled, abs=0.002)
+
+
+def test_no_power_gets_under_the_floor():
+    assert [outage_floor(m, sinr=0.2, k_factor=10) for m in (2, 3, 4)] == pytest.approx([0.009, 0.063, 0.18], rel=0.04)
+    assert shared_band_snr(2, sinr=0.2, k_factor=10, outage=0.01) < math.inf
+    assert shared_band_snr(3, sinr=0.2, k_factor=10, outage=0.01) == math.inf
