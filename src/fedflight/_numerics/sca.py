@@ -68,8 +68,8 @@ def descend(
     return Descent(best, best_cost, "work limit")
 
 
-def solve_convex(program: cp.Problem) -> bool:
-    """Solve a well-scaled `program` with Clarabel, and say whether its variables now hold a solution.
+def solve_convex(program: cp.Problem, **settings: float) -> bool:
+    """Solve a well-scaled `program` with Clarabel and its `settings`, and say whether the variables hold a solution.
 
     CVXPY fills in the variables, and only warns, when a solve is inaccurate or runs out of iterations. An inaccurate
     solution counts here only if it meets the constraints; infeasible, unbounded and unfinished solves never count.
@@ -77,7 +77,7 @@ def solve_convex(program: cp.Problem) -> bool:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         try:
-            program.solve(solver=cp.CLARABEL)
+            program.solve(solver=cp.CLARABEL, **settings)
         except cp.SolverError:
             return False
     if program.status == cp.OPTIMAL_INACCURATE:
