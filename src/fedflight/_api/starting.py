@@ -1,0 +1,45 @@
+"""A first scenario."""
+
+import tomllib
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+
+from fedflight._core.errors import InputError, blaming
+from fedflight._core.scenario import Scenario
+from fedflight._core.storage import StrPath, write_text
+from fedflight._files.scenario_file import build_scenario, resolve_document
+from fedflight._files.sites.source import Source
+from fedflight._files.starters.starter import starter_text
+
+
+def init(
+    kind: str,
+    path: StrPath,
+    sites: StrPath | None = None,
+    *,
+    columns: Mapping[str, str] | None = None,
+    crs: str | None = None,
+    layer: str | None = None,
+    force: bool = False,
+) -> Scenario:
+    """Write a commented scenario that plans as it stands, and return it.
+
+    `kind` is "flying-server" or "fleet". `sites` is a file of devices or targets; `columns`, `crs` and `layer` say
+    how to read it where that is ambiguous. A file at `path` that says something else is kept, unless `force`.
+    """
+    path = Path(path)
+    if sites is None and (columns or crs or layer):
+        raise InputError("Columns, a CRS and a layer describe a site file. Name one with --sites.")
+    options = {"columns": dict(columns or {}), "crs": crs, "layer": layer}
+    source = None if sites is None else Source.from_document({"file": str(sites), **options})
+    text = starter_text(kind.strip().lower(), source, path.parent)
+    with blaming(sites) if sites else nullcontext():
+        scenario = build_scenario(resolve_document(tomllib.loads(text), path.parent.resolve(), {}))
+    if path.is_file():
+        if source and path.samefile(source.path):
+            raise InputError(f"{path}: this is the site file. Name another file for the scenario.")
+        if not force and path.stat().st_size and path.read_bytes() != text.encode():
+            raise InputError(f"{path}: this file exists, and may hold your edits. Name another, or add --force.")
+    write_text(path, text)
+    return scenario

@@ -1,0 +1,1 @@
+"""Site lists and airspace outlines, from spreadsheets and GIS files."""

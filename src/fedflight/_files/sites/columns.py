@@ -1,0 +1,106 @@
+"""Which column holds what. Whole names are matched, in any case and spacing, with or without a unit."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from fedflight._core import units
+from fedflight._core.errors import InputError
+from fedflight._core.tables import Cells
+
+COORDINATES = {
+    "lat": ("lat", "latitude", "gpslat", "gpslatitude", "decimallatitude", "latitud", "breitengrad"),
+    "lon": ("lon", "lng", "long", "longitude", "gpslon", "gpslongitude", "decimallongitude", "longitud"),
+    "x": ("x", "easting", "east", "xcoord", "xcoordinate", "pointx", "posx", "utmx", "utme", "utmeasting"),
+    "y": ("y", "northing", "north", "ycoord", "ycoordinate", "pointy", "posy", "utmy", "utmn", "utmnorthing"),
+    "wkt": ("wkt", "geometry", "geom", "thegeom"),
+}
+PLACE_FORMS = (("lat", "lon"), ("x", "y"), ("wkt",))
+_THINGS = ("device", "sensor", "node", "site", "station", "uav", "drone", "target", "point")
+# In order of preference: a file may well have both an id and a name.
+ID_NAMES = ("id", *(f"{thing}id" for thing in _THINGS), "name", *(f"{thing}name" for thing in _THINGS), "label")
+
+_UNIT_IN_BRACKETS = re.compile(r"(.+?)\s*[(\[]\s*(?:in )?([^()\[\]]*?)\s*[)\]]\W*", re.DOTALL)
+_UNIT_AS_WORD = re.compile(r"(.+?)(?:[\s_]in)?[\s_/,]+([^\s_]+)", re.DOTALL)
+_UNIT_WORDS = dict.fromkeys(("metres", "meters"), "m") | {"feet": "ft", "mps": "m/s", "dd": "deg", "wgs84": "deg"}
+_UNITS = {unit.lower() for dimension in units.DIMENSIONS for unit in (*dimension.scales, *dimension.decibels)}
+
+
+@lru_cache(maxsize=4096)
+def name_and_unit(header: str) -> tuple[str, str]:
+    """ "Max power (dBm)" and "max_power_dBm" both give ("maxpower", "dBm")."""
+    name, unit = unicodedata.normalize("NFKC", header[:200]).strip(), ""
+    if bracketed := _UNIT_IN_BRACKETS.fullmatch(name):
+        name, unit = bracketed.groups()
+    elif (worded := _UNIT_AS_WORD.fullmatch(name)) and worded[2].lower() in (*_UNITS, *_UNIT_WORDS):
+        name, unit = worded.groups()
+    return squeezed(name), _UNIT_WORDS.get(unit.lower(), unit)
+
+
+def squeezed(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def matching(header: Cells, key: str, names: Sequence[str], chosen: Mapping[str, str]) -> list[int]:
+    """The columns that could hold `key`: the one that the user chose, or else those with one of `names`."""
+    if key not in chosen:
+        return [index for index, cell in enumerate(header) if name_and_unit(cell)[0] in names]
+    if not chosen[key]:
+        return []
+    exact = [index for index, cell in enumerate(header) if cell.strip() == chosen[key]]
+    return exact or [index for index, cell in enumerate(header) if squeezed(cell) == squeezed(chosen[key])]
+
+
+def find_column(header: Cells, key: str, names: Sequence[str], chosen: Mapping[str, str]) -> int | None:
+    found = matching(header, key, names, chosen)
+    if len(found) > 1:
+        raise InputError(
+            f"the columns {listed([header[index] for index in found])} could each be {key}. "
+            f"Rename one, or choose with {choice({key: header[found[0]]})}."
+        )
+    if not found and chosen.get(key):
+        raise InputError(f'columns.{key} = "{chosen[key]}" names no column. The columns are {listed(header)}.')
+    return found[0] if found else None
+
+
+def find_id_column(header: Cells, chosen: Mapping[str, str]) -> int | None:
+    columns = (find_column(header, "id", [name], chosen) for name in ID_NAMES)
+    return next((column for column in columns if column is not None), None)
+
+
+def place_forms(header: Cells, chosen: Mapping[str, str]) -> list[tuple[str, ...]]:
+    """The ways in which this header could give places. Naming a column of one rules out the others."""
+    forms = [form for form in PLACE_FORMS if any(map(chosen.get, form))] or PLACE_FORMS
+    return [form for form in forms if all(matching(header, key, COORDINATES[key], chosen) for key in form)]
+
+
+def find_place_columns(header: Cells, chosen: Mapping[str, str]) -> dict[str, int]:
+    """The columns of the one form of place that the header has."""
+    for key in chosen:
+        find_column(header, key, (), chosen)
+    forms = place_forms(header, chosen)
+    if not forms:
+        raise InputError(
+            f"no columns give the places. The columns are {listed(header)}. Head two of them lat and lon, or x and y "
+            f"for metres, or name them with {choice({'lat': '...', 'lon': '...'})}."
+        )
+    if len(forms) > 1 and not (len(forms) == 2 and forms[1] == ("wkt",)):
+        pairs = [{key: header[matching(header, key, COORDINATES[key], chosen)[0]] for key in form} for form in forms]
+        raise InputError(
+            f"the places are given both in degrees and in metres. The columns are {listed(header)}. "
+            f"Choose with {choice(pairs[0])}, or with {choice(pairs[1])}."
+        )
+    columns = {key: find_column(header, key, COORDINATES[key], chosen) for key in forms[0]}
+    return {key: column for key, column in columns.items() if column is not None}
+
+
+def choice(columns: Mapping[str, str]) -> str:
+    """How to name columns, in a scenario and to `init`."""
+    keys = ", ".join(f'{key} = "{header}"' for key, header in columns.items())
+    flags = " ".join(f'--column {key}="{header}"' for key, header in columns.items())
+    return f"columns = {{ {keys} }} (for init, {flags})"
+
+
+def listed(names: Sequence[str], most: int = 30) -> str:
+    return ", ".join(f'"{name[:60]}"' for name in names[:most]) + ", ..." * (len(names) > most)

@@ -1,0 +1,67 @@
+"""The site that a starter is fitted to, and how places on it are written."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fedflight._core.arrays import Array
+from fedflight._core.places import Origin
+from fedflight._core.schema import Document
+from fedflight._files.projection import project_places
+
+_HOME_SETBACK_M = 40.0
+_FENCE_SETBACK_M = 150.0
+_MADE_UP_CENTRE = Origin(lat=46.95, lon=7.05)
+_MADE_UP_SITES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    """`origin` is None for a site in plain metres."""
+
+    positions_m: Array
+    origin: Origin | None
+
+    @classmethod
+    def of(cls, sites: list[Document]) -> Self:
+        document: Document = {"mission": {}, "sites": [dict(site) for site in sites]}
+        project_places(document)
+        origin = document["mission"].get("origin")
+        positions_m = np.array([(site["x"], site["y"]) for site in document["sites"]])
+        return cls(positions_m, Origin.from_document(origin) if origin else None)
+
+    @classmethod
+    def made_up(cls) -> Self:
+        """A sunflower spiral, 900 m across."""
+        turn = np.arange(_MADE_UP_SITES)
+        angle, radius_m = turn * np.pi * (3 - np.sqrt(5)), 450 * np.sqrt((turn + 1) / _MADE_UP_SITES)
+        return cls(np.column_stack([radius_m * np.cos(angle), 0.7 * radius_m * np.sin(angle)]), _MADE_UP_CENTRE)
+
+    @property
+    def home_m(self) -> Array:
+        return self.positions_m[np.argmin(self.positions_m[:, 1])] - (0, _HOME_SETBACK_M)
+
+    @property
+    def span_m(self) -> float:
+        return float(np.hypot(*np.ptp(self.positions_m, axis=0)))
+
+    def place(self, position_m: Array, separator: str = ", ") -> str:
+        if self.origin is None:
+            return f"x = {position_m[0]:.1f}{separator}y = {position_m[1]:.1f}"
+        from fedflight._core.geography import to_degrees  # PROJ is slow to import.
+
+        ((lat, lon),) = to_degrees(position_m[None], self.origin)
+        return f"lat = {lat:.6f}{separator}lon = {lon:.6f}"
+
+    def airspace_example(self) -> dict[str, str]:
+        """A mast beside the home, clear of every site, and a fence well outside them all."""
+        west, south = self.positions_m.min(axis=0) - _FENCE_SETBACK_M
+        east, north = self.positions_m.max(axis=0) + _FENCE_SETBACK_M
+        corners_m = np.array([(west, south), (east, south), (east, north), (west, north)])
+        fence = "\n".join(f"#   {{ {self.place(corner_m)} }}," for corner_m in corners_m)
+        return {"mast": self.place(self.home_m - (60, 0)), "fence": fence}
+
+
+def inline_sites(entries: list[str]) -> str:
+    return "sites = [\n" + "".join(f"  {{ {entry} }},\n" for entry in entries) + "]"
