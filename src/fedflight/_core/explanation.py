@@ -25,7 +25,6 @@ class Phase:
     name: str
     start_s: Array
     end_s: Array
-    is_waiting: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,3 +64,14 @@ class Explanation:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def field_caveats(*, fades: bool, climbs: bool) -> list[str]:
+    """What any flyable plan leaves out, given whether it allows for fading and for take-off and landing."""
+    caveats = {
+        "The plan assumes the mean gain, so under fading about half of its uploads would miss their time. "
+        "Set radio.fading to plan for an outage target.": not fades,
+        "Take-off and landing are not counted.": not climbs,
+        "Terrain, acceleration and airspace rules are not modelled. A pilot must review each mission.": True,
+    }
+    return [text for text, applies in caveats.items() if applies]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedflight._core import units
-from fedflight._core.explanation import EnergyAccount, Explanation, Landmarks, Phase, Schedule, counted
+from fedflight._core.explanation import EnergyAccount, Explanation, Landmarks, Phase, Schedule, counted, field_caveats
 from fedflight._flying_server.evaluate import Evaluation, evaluate
 from fedflight._flying_server.floor import floor_parts_j
 from fedflight._flying_server.plan import Decisions
@@ -63,14 +63,7 @@ def _schedule(problem: Problem, decisions: Decisions, outcome: Evaluation) -> Sc
 
 def _caveats(problem: Problem) -> tuple[str, ...]:
     mission = problem.scenario.mission
-    caveats = {
-        "Every link meets its rate exactly, so under fading about half of the uploads would fail. "
-        "Set radio.fading to plan for an outage target.": problem.radio.outage is None,
-        "The energy leaves out the hover during aggregation and broadcast, as the paper does.": (
-            not mission.charge_idle_hover
-        ),
-        "Take-off and landing are not counted.": not mission.takeoff_and_landing,
-        "The accuracy limit is a surrogate and no guarantee. Train along the plan to measure accuracy.": True,
-        "Terrain, acceleration and airspace rules are not modelled. A pilot must review each mission.": True,
-    }
-    return tuple(text for text, applies in caveats.items() if applies)
+    caveats = ["The accuracy limit is a surrogate and no guarantee. Only training along the plan measures accuracy."]
+    if not mission.charge_idle_hover:
+        caveats.append("The energy leaves out the hover during aggregation and broadcast, as the paper does.")
+    return (*caveats, *field_caveats(fades=problem.radio.outage is not None, climbs=mission.takeoff_and_landing))

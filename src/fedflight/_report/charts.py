@@ -25,6 +25,22 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = (
 INK, GREY, PALE = "#1f2933", "#7b8794", "#d9dee3"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY)
 
+# An activity keeps its colour from chart to chart.
+ACTIVITY_COLOURS = {
+    "flight": BLUE,
+    "flight to target": BLUE,
+    "hover": SKY,
+    "take-off and landing": GREY,
+    "sensing": RED,
+    "training": ORANGE,
+    "waiting for training": ORANGE,
+    "upload": GREEN,
+    "waiting": PALE,
+    "base training": PURPLE,
+    "aggregation and broadcast": PURPLE,
+    "download": YELLOW,
+}
+
 # Narrow enough that the text can still be read when a phone scales the chart down.
 WIDTH_IN = 5.0
 

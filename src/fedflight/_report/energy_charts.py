@@ -2,6 +2,7 @@
 
 import numpy as np
 from markupsafe import Markup
+from matplotlib.ticker import EngFormatter
 
 from fedflight._core import units
 from fedflight._core.explanation import EnergyAccount
@@ -34,14 +35,15 @@ def _against_limits(account: EnergyAccount) -> Markup:
     with charts.chart(0.4 + charts.rows_height_in(len(rows))) as figure:
         axes = figure.subplots()
         parts_j = {name: part_j for name, part_j in account.parts_j.items() if part_j.any()}
-        for (name, part_j), colour in zip(parts_j.items(), charts.PALETTE, strict=False):
+        for name, part_j in parts_j.items():
             spans = spent_j, spent_j + part_j, rows - half_high, rows + half_high
-            axes.add_collection(charts.boxes(*spans, color=colour, label=name))
+            axes.add_collection(charts.boxes(*spans, color=charts.ACTIVITY_COLOURS[name], label=name))
             spent_j = spent_j + part_j
         if account.limit_j is not None:
             axes.vlines(account.limit_j, rows - 0.5, rows + 0.5, color=charts.INK, label=account.limit_name)
         charts.name_rows(axes, account.spenders)
-        axes.set(xlabel="energy (J)", xlim=(0, None))
+        axes.set(xlabel="energy", xlim=(0, None))
+        axes.xaxis.set_major_formatter(EngFormatter("J"))
         axes.locator_params("x", nbins=5)
         charts.legend_below(figure)
         return charts.inline_svg(figure, "Energy of each UAV")

@@ -10,7 +10,7 @@ from fedflight._report import wording
 from fedflight._report.energy_charts import energy_chart
 from fedflight._report.page import render
 from fedflight._report.schedule_charts import participation_chart, schedule_chart
-from fedflight._report.site_map import site_map
+from fedflight._report.site_map import close_up, site_map
 
 _MOST_ROUNDS_LISTED = 1000
 
@@ -21,6 +21,7 @@ def mission_page(solution: Solution) -> str:
     return render(
         "mission.html",
         **_summary(solution, explanation, timeline),
+        close_up=close_up(explanation, timeline),
         energy_words=wording.energy_in_words(explanation.energy),
         energy_chart=energy_chart(explanation.energy),
         schedule_chart=schedule_chart(explanation.schedule),

@@ -36,21 +36,16 @@ def schedule_chart(schedule: Schedule) -> Markup:
     return _rounds_chart(schedule) if len(schedule.lanes) == 1 else _lanes_chart(schedule)
 
 
-def _colours(schedule: Schedule) -> list[str]:
-    palette = iter(charts.PALETTE)
-    return [charts.PALE if phase.is_waiting else next(palette) for phase in schedule.phases]
-
-
 def _rounds_chart(schedule: Schedule) -> Markup:
     """One UAV's clock, with a row for each round, so that short phases show beside long legs."""
     count = len(schedule.phases[0].start_s)
     rounds, half_high = np.arange(count)[:, None], max(0.5, count / 150)
     with charts.chart(3.8) as figure:
         axes = figure.subplots()
-        for phase, colour in zip(schedule.phases, _colours(schedule), strict=True):
+        for phase in schedule.phases:
             if (phase.end_s - phase.start_s).max() > 1e-6:
                 spans = phase.start_s, phase.end_s, rounds - half_high, rounds + half_high
-                axes.add_collection(charts.boxes(*spans, color=colour, label=phase.name))
+                axes.add_collection(charts.boxes(*spans, color=charts.ACTIVITY_COLOURS[phase.name], label=phase.name))
         axes.set(xlabel="mission time (s)", ylabel="round", xlim=(0, None), ylim=(count - 1 + half_high, -half_high))
         axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid()
@@ -63,13 +58,12 @@ def _lanes_chart(schedule: Schedule) -> Markup:
     half_high = 0.38 if len(lanes) <= 60 else 0.5
     with charts.chart(0.4 + charts.rows_height_in(len(lanes))) as figure:
         axes = figure.subplots()
-        for phase, colour in zip(schedule.phases, _colours(schedule), strict=True):
+        for phase in schedule.phases:
             spans = phase.start_s, phase.end_s, lanes - half_high, lanes + half_high
-            axes.add_collection(charts.boxes(*spans, color=colour, label=phase.name))
+            axes.add_collection(charts.boxes(*spans, color=charts.ACTIVITY_COLOURS[phase.name], label=phase.name))
         if schedule.holds_up is not None:
             rounds, late = np.nonzero(schedule.holds_up)
-            before_wait = max(i for i, phase in enumerate(schedule.phases) if phase.is_waiting) - 1
-            ends_s = schedule.phases[before_wait].end_s[rounds, late]
+            ends_s = next(phase for phase in schedule.phases if phase.name == "upload").end_s[rounds, late]
             axes.scatter(
                 ends_s, late, s=12, color=charts.INK, linewidths=0, label="holds the round up", rasterized=True
             )

@@ -1,5 +1,6 @@
 """The map: places, their reach, closed airspace and the flown paths."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,15 @@ _MARKERS: dict[str, dict[str, Any]] = {
 _ROUND_COLOURS = ListedColormap(colormaps["inferno"](np.linspace(0.25, 0.85)))
 
 
+def close_up(explanation: Explanation, timeline: Timeline) -> Markup | None:
+    """A second map without the base, if that lies so far off that the flying is lost on the first."""
+    near = replace(explanation, landmarks=tuple(marks for marks in explanation.landmarks if marks.role != "base"))
+    whole_m, near_m = (np.ptp(_points_m(each), axis=0).max() for each in (explanation, near))
+    return site_map(near, timeline) if near_m < whole_m / 2 else None
+
+
 def site_map(explanation: Explanation, timeline: Timeline) -> Markup:
-    points_m = np.concatenate([*explanation.paths_m, *(marks.positions_m for marks in explanation.landmarks)])
+    points_m = _points_m(explanation)
     pad_m = 0.08 * max(np.ptp(points_m, axis=0).max(), 100.0)
     low_m, high_m = points_m.min(axis=0) - pad_m, points_m.max(axis=0) + pad_m
     width_m, height_m = high_m - low_m
@@ -51,6 +59,10 @@ def site_map(explanation: Explanation, timeline: Timeline) -> Markup:
         axes.set(xlabel="east (m)", ylabel="north (m)")
         charts.legend_below(figure, columns=5 if is_open else 4)
         return charts.inline_svg(figure, "Map of the mission")
+
+
+def _points_m(explanation: Explanation) -> Array:
+    return np.concatenate([*explanation.paths_m, *(marks.positions_m for marks in explanation.landmarks)])
 
 
 def _draw_airspace(axes: Axes, timeline: Timeline) -> None:

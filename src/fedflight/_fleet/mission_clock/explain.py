@@ -1,0 +1,41 @@
+"""A mission-clock plan, as the report tells it."""
+
+from fedflight._core import units
+from fedflight._core.explanation import EnergyAccount, Explanation, Phase, Schedule, field_caveats
+from fedflight._core.verdict import BINDING_SLACK
+from fedflight._fleet import overview
+from fedflight._fleet.mission_clock.evaluate import evaluate
+from fedflight._fleet.mission_clock.plan import Decisions
+from fedflight._fleet.mission_clock.problem import Problem
+
+
+def explain(problem: Problem, decisions: Decisions) -> Explanation:
+    outcome = evaluate(problem, decisions)
+    facts = {
+        "mission time": units.format_quantity(outcome.duration_s, units.TIME),
+        "of a battery used, at most": f"{(outcome.battery_j / problem.each('battery_j')).max():.0%}",
+    }
+    if approach := outcome.closest_approach():
+        facts["closest approach"] = units.format_quantity(round(approach.distance_m, 1), units.LENGTH)
+    spans_s, events = outcome.phases_s(), outcome.events
+    slack_s = events.base_start_s[:, None] - events.upload_end_s
+    return Explanation(
+        title="Fleet mission",
+        subtitle=overview.describe(problem),
+        facts=facts,
+        landmarks=overview.landmarks(problem),
+        paths_m=tuple(decisions.positions_m),
+        map_note="Each UAV senses over a target, may fly toward the base while it uploads, and ends at its home.",
+        schedule=Schedule(
+            problem.ids,
+            tuple(Phase(name, *span_s) for name, span_s in spans_s.items()),
+            holds_up=slack_s <= BINDING_SLACK * outcome.duration_s / problem.rounds,
+        ),
+        energy=EnergyAccount(
+            problem.ids, outcome.energy_parts_j(), limit_j=problem.usable_battery_j, limit_name="usable battery"
+        ),
+        caveats=(
+            "Paths are not planned to keep UAVs apart. The closest approach is measured, and a close one is warned of.",
+            *field_caveats(fades=problem.radio.outage is not None, climbs=problem.scenario.mission.takeoff_and_landing),
+        ),
+    )

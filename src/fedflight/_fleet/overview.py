@@ -1,0 +1,21 @@
+"""What the reports of both clocks say of a fleet."""
+
+import numpy as np
+
+from fedflight._core.explanation import Landmarks, counted
+from fedflight._fleet.fleet import Fleet
+
+
+def describe(fleet: Fleet) -> str:
+    return (
+        f"{counted(fleet.uavs, 'UAV')} and {counted(fleet.targets, 'target')}, over {counted(fleet.rounds, 'round')}."
+    )
+
+
+def landmarks(fleet: Fleet) -> tuple[Landmarks, ...]:
+    homes_m = np.unique(fleet.homes_m, axis=0)
+    return (
+        Landmarks("target", "target", fleet.targets_m),
+        Landmarks("home", "client", homes_m),
+        Landmarks("base", "base", fleet.base_m[None]),
+    )
