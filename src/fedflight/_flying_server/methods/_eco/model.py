@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from fedflight._core.arrays import Array, BoolArray
+from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._flying_server.completion import complete
 from fedflight._flying_server.links import uplink_sinr
 from fedflight._flying_server.methods._eco.scope import require_served
@@ -30,7 +30,7 @@ class Links:
         self.by_device = csr_array((ones, (self.device, each)), shape=(mask.shape[1], self.count))
 
     @cached_property
-    def interference(self) -> tuple[Array, Array]:
+    def interference(self) -> tuple[IntArray, IntArray]:
         """Two rows of link indices, which pair each link with every other of its round."""
         victim, source = (self.by_round.T @ self.by_round).nonzero()
         return victim[victim != source], source[victim != source]
@@ -47,7 +47,7 @@ class Point:
     """`log_power` (B) and `data` (D) have a value for each link, in the model's units.
 
     `shortfall` is the elastic slack that the point needs, and `cost_j` its energy above the floor plus the price of
-    that slack. Both are infinite for a start, which no program has judged.
+    that slack. Both are infinite until they are known.
     """
 
     links: Links

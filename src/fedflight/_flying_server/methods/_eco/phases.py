@@ -1,6 +1,7 @@
 """The paper's two phases, each a run of the one loop of successive convex approximation."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 
@@ -16,9 +17,16 @@ MAX_ITERATIONS = 30
 
 
 def run_both_phases(model: Model, start: Point, search: Search[Decisions]) -> Decisions:
-    """Phase I relaxes who takes part. Its history holds the plan that each of its points rounds to."""
+    """Phase I relaxes who takes part. Its history holds the plan that each of its points rounds to.
+
+    Phase II is left out if even the relaxation could not be made to meet the limits.
+    """
     first = _run(model, start, search, lambda point: model.decisions(round_off(model, point)), relaxed=True)
-    decisions = run_second_phase(model, round_off(model, first.point), search)
+    rounded = round_off(model, first.point)
+    if first.point.shortfall:
+        search.stop_reason = first.stop_reason
+        return model.decisions(rounded)
+    decisions = run_second_phase(model, rounded, search)
     if search.stop_reason == "converged":
         search.stop_reason = first.stop_reason
     return decisions
@@ -34,11 +42,13 @@ def run_second_phase(model: Model, start: Point, search: Search[Decisions]) -> D
 def _run(
     model: Model, start: Point, search: Search[Decisions], decisions: Callable[[Point], Decisions], *, relaxed: bool
 ) -> Descent[Point]:
+    if search.offer(model.decisions(start)).feasible:
+        start = replace(start, shortfall=0.0)
     return descend(
         search,
         "phase I" if relaxed else "phase II",
         start,
-        [partial(improve, model, relaxed=relaxed)],
+        [partial(improve, model, search, relaxed=relaxed)],
         decisions=decisions,
         cost=attrgetter("cost_j"),
         min_gain=MIN_GAIN,

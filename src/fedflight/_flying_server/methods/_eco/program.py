@@ -4,9 +4,11 @@ import cvxpy as cp
 import numpy as np
 from scipy.sparse import csr_array
 
-from fedflight._core.arrays import Array
+from fedflight._core.arrays import Array, IntArray
+from fedflight._core.search import Search
 from fedflight._flying_server.methods._eco import surrogates
 from fedflight._flying_server.methods._eco.model import LENGTH_UNIT_M, Model, Point
+from fedflight._flying_server.plan import Decisions
 from fedflight._numerics.sca import solve_convex
 
 # tanh never reaches 1, so (41) could not be met by just min_participants devices.
@@ -22,9 +24,9 @@ _QUICK = {"equilibrate_enable": False, "iterative_refinement_enable": False, "ma
 _CAREFUL = {"max_step_fraction": 0.8, "tol_gap_abs": 1e-6, "tol_gap_rel": 1e-6}
 
 
-def improve(model: Model, point: Point, *, relaxed: bool) -> Point | None:
+def improve(model: Model, search: Search[Decisions], point: Point, *, relaxed: bool) -> Point | None:
     """The solution of the program about `point`, or None if the solver fails. `relaxed` chooses Phase I."""
-    return _Program(model, point, relaxed).solve()
+    return _Program(model, point, relaxed).solve(search)
 
 
 class _Program:
@@ -49,12 +51,17 @@ class _Program:
         broadcast_j = self._broadcast()
         self.energy_j = compute_j + self._uplink() + broadcast_j + self._flight(broadcast_j)
 
-    def solve(self) -> Point | None:
+    def solve(self, search: Search[Decisions]) -> Point | None:
         shortfall = sum((cp.sum(slack) for slack in self.slacks), cp.Constant(0))
         price_j = _SLACK_PRICE_S * self.model.flight_power_w
-        scale_j = price_j / 100 if self.slacks else self.point.cost_j
+        known_cost_j = self.point.cost_j if np.isfinite(self.point.cost_j) else 1.0
+        scale_j = price_j / 100 if self.slacks else known_cost_j
         program = cp.Problem(cp.Minimize((self.energy_j + price_j * shortfall) / scale_j), self.constraints)
-        if not any(solve_convex(program, warm_start=False, **settings) for settings in (_QUICK, _CAREFUL)):
+        for settings in (_QUICK, _CAREFUL):
+            left_s = (search.time_limit_s or np.inf) - search.elapsed_s
+            if left_s > 0 and solve_convex(program, warm_start=False, time_limit=left_s, **settings):
+                break
+        else:
             return None
         missed = float(shortfall.value) if shortfall.value > _NEGLIGIBLE_SLACK else 0.0
         stops_m = self.point.stops_m + LENGTH_UNIT_M * self.moves.value
@@ -110,7 +117,7 @@ class _Program:
             problem.mixing_weights[links.round] @ square_weights / problem.mixing_limit <= 1 + self._slack(),
         ]
 
-    def _geometry(self, stop: Array, device: Array) -> tuple[Array, cp.Expression, cp.Expression]:
+    def _geometry(self, stop: IntArray, device: IntArray) -> tuple[Array, cp.Expression, cp.Expression]:
         """For pairs of a stop and a device: the squared distance, a floor on its stretch, and the stretch itself."""
         offsets = (self.point.stops_m[stop] - self.problem.positions_m[device]) / LENGTH_UNIT_M
         square_distance = np.sum(offsets**2, axis=1) + (self.problem.altitude_m / LENGTH_UNIT_M) ** 2
