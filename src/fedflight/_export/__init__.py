@@ -1,0 +1,1 @@
+"""Mission, map and schedule files, made from a timeline alone."""

@@ -1,0 +1,90 @@
+"""How a mission-clock plan fares under fades and gusts."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from fedflight._core.arrays import Array, BoolArray
+from fedflight._fleet.mission_clock.evaluate import evaluate
+from fedflight._fleet.mission_clock.plan import Decisions
+from fedflight._fleet.mission_clock.problem import Link, Problem
+from fedflight._fleet.mission_clock.transfers import transfer
+from fedflight._physics.gusts import Flown, GustyPath, gust_edges_s
+
+_HALVINGS = 16
+
+
+class Risks:
+    """An update is one UAV's part in one round. Fades and flags have shape (trial, update).
+
+    The schedule does not wait for a faded link: an upload must be in when the base starts to train, and a download
+    when its UAV starts to sense again. A UAV with time to spare can therefore ride out a deeper fade.
+    """
+
+    def __init__(self, problem: Problem, decisions: Decisions) -> None:
+        self._problem, self._decisions, self._outcome = problem, decisions, evaluate(problem, decisions)
+        self.round, self.client = np.divmod(np.arange(problem.rounds * problem.uavs), problem.uavs)
+        self.has_download = self.round > 0
+        self.max_duration_s = math.inf
+        self.gust_edges_s = gust_edges_s(self._outcome.duration_s)
+        self._meetings_s = self._outcome.events.base_start_s
+        self._paths = [
+            GustyPath(flight, top_mps, times_s, positions_m, self.gust_edges_s, self._meetings_s)
+            for flight, top_mps, times_s, positions_m in zip(
+                problem.flights, problem.max_speed_mps, decisions.times_s, decisions.positions_m, strict=True
+            )
+        ]
+
+    def misses_download(self, fade: Array) -> BoolArray:
+        return fade < self._deepest_download_fade
+
+    def fails_upload(self, fade: Array, sends: BoolArray) -> BoolArray:
+        """Each UAV has a band of its own, so it does not matter who else sends."""
+        return fade < self._deepest_upload_fade
+
+    def fly(self, gusts_mps: Array) -> Flown:
+        """Each round, the fleet hovers until the UAV that lost the most time has caught up. Slack is not drawn on."""
+        problem, outcome = self._problem, self._outcome
+        delay_s = np.zeros((len(gusts_mps), problem.uavs, problem.rounds + 1))
+        battery_j = np.tile(outcome.battery_j, (len(gusts_mps), 1))
+        is_overpowered = np.zeros(len(gusts_mps), dtype=bool)
+        for uav, path in enumerate(self._paths):
+            late_s, extra_j, overpowered = path.fly(gusts_mps)
+            stage = np.searchsorted(self._meetings_s, path.start_s, side="right")
+            stages, firsts = np.unique(stage, return_index=True)
+            delay_s[:, uav, stages] = np.add.reduceat(late_s, firsts, axis=1)
+            battery_j[:, uav] += extra_j
+            is_overpowered |= overpowered
+        shared_s = delay_s[..., :-1].max(axis=1).sum(axis=1, keepdims=True)
+        battery_j += (shared_s - delay_s[..., :-1].sum(axis=2)) * problem.hover_power_w
+        return Flown((outcome.return_s + shared_s + delay_s[..., -1]).max(axis=1), battery_j, is_overpowered)
+
+    @cached_property
+    def _deepest_upload_fade(self) -> Array:
+        events, power_w = self._outcome.events, self._decisions.uplink_power_w
+        return self._deepest_fade(
+            self._problem.uplink, power_w, events.training_end_s, events.base_start_s[:, None]
+        ).ravel()
+
+    @cached_property
+    def _deepest_download_fade(self) -> Array:
+        """A round's download serves the next round's update, so the first needs none and the last serves none."""
+        events, power_w = self._outcome.events, self._decisions.base_power_w[:, None]
+        start_s = np.tile(events.base_end_s[:, None], self._problem.uavs)
+        due_s = np.vstack([events.sensing_start_s[1:], events.download_end_s[-1:]])
+        deepest = self._deepest_fade(self._problem.downlink, power_w, start_s, due_s)
+        return np.append(np.zeros(self._problem.uavs), deepest[:-1])
+
+    def _deepest_fade(self, link_at: Callable[[Array], Link], power_w: Array, start_s: Array, due_s: Array) -> Array:
+        """The least gain, over its mean, at which each transfer is complete in time. The plan's margin is enough."""
+        problem = self._problem
+        fails, serves = np.zeros_like(start_s), np.ones_like(start_s)
+        for _ in range(_HALVINGS):
+            share = (fails + serves) / 2
+            link = link_at(power_w * share)
+            end_s, bits = transfer(self._outcome.paths, link, problem.base_m, start_s)
+            in_time = (end_s <= due_s) & (bits >= link.bits)
+            fails, serves = np.where(in_time, fails, share), np.where(in_time, share, serves)
+        return serves / problem.radio.fade_margin()

@@ -1,0 +1,50 @@
+"""How a flying server's plan fares under fades and gusts."""
+
+import numpy as np
+
+from fedflight._core.arrays import Array, BoolArray
+from fedflight._flying_server.evaluate import evaluate
+from fedflight._flying_server.links import broadcast_need_w, uplink_sinr
+from fedflight._flying_server.plan import Decisions
+from fedflight._flying_server.problem import Problem
+from fedflight._flying_server.timeline import timeline
+from fedflight._physics.gusts import Flown, GustyPath, gust_edges_s
+
+
+class Risks:
+    """An update is one participant's part in one round. Fades and flags have shape (trial, update)."""
+
+    def __init__(self, problem: Problem, decisions: Decisions) -> None:
+        radio, outcome = problem.radio, evaluate(problem, decisions)
+        visits = outcome.visits
+        self.round, self.client = visits.round, visits.device
+        self.has_download = problem.download_bits[visits.round] > 0
+        self.max_duration_s = problem.max_duration_s
+        self.gust_edges_s = gust_edges_s(outcome.duration_s)
+
+        self._shares_band = radio.access == "shared"
+        self._first_of_round = np.cumsum(visits.sizes) - visits.sizes
+        self._snr = outcome.received_w / radio.noise.power_w(radio.bandwidth_hz)
+        rounds = zip(visits.sizes.tolist(), problem.upload_bits.tolist(), strict=True)
+        self._least_sinr = np.array([uplink_sinr(radio, size, bits) for size, bits in rounds])[visits.round]
+        need_w = np.array([broadcast_need_w(radio, bits) for bits in problem.download_bits.tolist()])
+        self._least_heard_w, self._heard_w = need_w[visits.round] / radio.fade_margin(), outcome.heard_w
+
+        (track,) = timeline(problem, decisions).tracks
+        top_mps = problem.scenario.uav.max_speed_mps or problem.max_airspeed_mps
+        self._path = GustyPath(problem.flight, top_mps, track.times_s, track.positions_m, self.gust_edges_s)
+        self._duration_s, self._battery_j = outcome.duration_s, outcome.battery_j
+
+    def misses_download(self, fade: Array) -> BoolArray:
+        return fade * self._heard_w < self._least_heard_w
+
+    def fails_upload(self, fade: Array, sends: BoolArray) -> BoolArray:
+        """On a shared band, those that send interfere with their own faded power."""
+        snr = fade * self._snr * sends
+        others = np.add.reduceat(snr, self._first_of_round, axis=1)[:, self.round] - snr if self._shares_band else 0
+        return snr < self._least_sinr * (1 + others)
+
+    def fly(self, gusts_mps: Array) -> Flown:
+        """The UAV is never early, so the devices keep their time to train."""
+        delay_s, extra_j, is_overpowered = self._path.fly(gusts_mps)
+        return Flown(self._duration_s + delay_s.sum(axis=1), self._battery_j + extra_j[:, None], is_overpowered)

@@ -1,0 +1,187 @@
+"""Flies a plan many times under fading, gusts and dropouts. Each kind's `simulate.Risks` says what they do to it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from fedflight._core.arrays import Array, BoolArray
+from fedflight._core.errors import InputError
+from fedflight._core.verdict import TOLERANCE
+from fedflight._missions.estimates import Share, Spread
+from fedflight._missions.kinds import kind_of
+from fedflight._missions.solution import Solution, problem_of, timeline_of
+
+MAX_TRIALS = 1_000_000
+# Trials times the plan's size, which is its updates and the pieces of its paths.
+MAX_DRAWS = 2_000_000_000
+MAX_GUST_MPS = 50.0
+_BATCH_DRAWS = 500_000
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """What the trials showed. Shares and chances come with 95% intervals.
+
+    An update is one participant's part in one round. It is lost if the participant drops out, misses the model's
+    download, or fails its upload; each share is of those that got that far. `energy_j` is what the UAVs' batteries
+    pay. A chance is None where the scenario has no such limit, and `notes` says what was held fixed.
+    """
+
+    trials: int
+    seed: int
+    gust_mps: float
+    dropout: float
+    failed_uploads: Share
+    missed_broadcasts: Share
+    dropouts: Share
+    lost_updates: Share
+    empty_rounds: Share
+    duration_s: Spread
+    energy_j: Spread
+    lands_with_reserve: Share | None
+    ends_in_time: Share | None
+    overpowered: Share
+    notes: tuple[str, ...]
+    lost_by_client: dict[str, float] = field(repr=False)
+
+    def summary(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class _Sampler:
+    """Each hazard has a random stream of its own, so that adding one leaves the draws of the others as they were."""
+
+    def __init__(self, solution: Solution, seed: int, gust_mps: float, dropout: float) -> None:
+        _require("seed", seed, Integral, 0, 2**63)
+        _require("gusts, in m/s,", gust_mps, Real, 0, MAX_GUST_MPS)
+        _require("dropout, a chance,", dropout, Real, 0, 1)
+        self.timeline = timeline_of(solution, "simulated")
+        if not self.timeline.tracks:
+            raise InputError(
+                "A plan on the link clock has no real flight and no fading, so it cannot be simulated. "
+                'Set mission.clock = "mission", give the UAVs a battery and propulsion, and plan again.'
+            )
+        problem = problem_of(solution)
+        self.risks = kind_of(solution.scenario).part("simulate", "Risks")(problem, solution.decisions)
+        self.fading, self._gust_mps, self._dropout = problem.radio.fading, gust_mps, dropout
+        self._downlinks, self._uplinks, self._absences, self._gusts = np.random.default_rng(seed).spawn(4)
+
+    @property
+    def draws_a_trial(self) -> int:
+        gusts = len(self.risks.gust_edges_s) + 1
+        return len(self.risks.round) + sum(len(track.times_s) + gusts for track in self.timeline.tracks)
+
+    def losses(self, trials: int) -> tuple[BoolArray, BoolArray, BoolArray]:
+        """Which updates drop out, miss their download, and fail their upload, each (trial, update)."""
+        shape = (trials, len(self.risks.round))
+        dropped = self._absences.random(shape) < self._dropout
+        if self.fading is None:
+            return dropped, np.zeros_like(dropped), np.zeros_like(dropped)
+        missed = ~dropped & self.risks.misses_download(self.fading.sample(self._downlinks, shape))
+        sends = ~dropped & ~missed
+        return dropped, missed, sends & self.risks.fails_upload(self.fading.sample(self._uplinks, shape), sends)
+
+    def flights(self, trials: int) -> Any:
+        return self.risks.fly(self._gusts.normal(0, self._gust_mps, (trials, len(self.risks.gust_edges_s) + 1, 2)))
+
+
+def sample_losses(solution: Solution, seed: int, dropout: float = 0.0) -> frozenset[tuple[int, int]]:
+    """The (round, client) of each update that one trial loses: the first trial of `simulate` with that seed."""
+    sampler = _Sampler(solution, seed, 0.0, dropout)
+    (lost,) = np.logical_or.reduce(sampler.losses(1))
+    return frozenset(zip(sampler.risks.round[lost].tolist(), sampler.risks.client[lost].tolist(), strict=True))
+
+
+def simulate(
+    solution: Solution,
+    trials: int,
+    seed: int,
+    gust_mps: float,
+    dropout: float,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Simulation:
+    _require("trials", trials, Integral, 1, MAX_TRIALS)
+    sampler = _Sampler(solution, seed, gust_mps, dropout)
+    if trials > (most := MAX_DRAWS // sampler.draws_a_trial):
+        raise InputError(f"trials = {trials} is too many for a plan of this size. Use at most {most}.")
+    counts, lost_by_update = _run(sampler, trials, on_progress)
+    risks, timeline = sampler.risks, sampler.timeline
+    updates, clients = len(risks.round), len(timeline.clients)
+    lost, due = (np.bincount(risks.client, weights, clients) for weights in (lost_by_update, None))
+    has_battery = any(math.isfinite(track.usable_energy_j) for track in timeline.tracks)
+    in_time = counts["duration_s"] <= risks.max_duration_s * (1 + TOLERANCE)
+    return Simulation(
+        trials=int(trials),
+        seed=int(seed),
+        gust_mps=float(gust_mps),
+        dropout=float(dropout),
+        failed_uploads=Share.of(counts["failed"], updates - counts["dropped"] - counts["missed"]),
+        missed_broadcasts=Share.of(counts["missed"], counts["listening"]),
+        dropouts=Share.of(counts["dropped"], updates),
+        lost_updates=Share.of(counts["dropped"] + counts["missed"] + counts["failed"], updates),
+        empty_rounds=Share.of(counts["empty"], len(timeline.rounds)),
+        duration_s=Spread.of(timeline.duration_s, counts["duration_s"]),
+        energy_j=Spread.of(sum(track.energy_j for track in timeline.tracks), counts["energy_j"]),
+        lands_with_reserve=Share.of(counts["keeps_reserve"]) if has_battery else None,
+        ends_in_time=Share.of(in_time) if math.isfinite(risks.max_duration_s) else None,
+        overpowered=Share.of(counts["overpowered"]),
+        notes=_notes(sampler, gust_mps, dropout, has_battery),
+        lost_by_client={
+            client.id: float(lost[index] / max(due[index], 1) / trials) for index, client in enumerate(timeline.clients)
+        },
+    )
+
+
+def _run(
+    sampler: _Sampler, trials: int, on_progress: Callable[[int, int], None] | None
+) -> tuple[dict[str, Array], Array]:
+    """Each trial's counts by name, and how often each update was lost. Batches keep the memory small."""
+    risks, batch = sampler.risks, max(1, _BATCH_DRAWS // sampler.draws_a_trial)
+    usable_j = np.array([track.usable_energy_j for track in sampler.timeline.tracks]) * (1 + TOLERANCE)
+    first_of_round = np.unique(risks.round, return_index=True)[1]
+    counts, lost_by_update = defaultdict(list), np.zeros(len(risks.round))
+    for done in range(0, trials, batch):
+        size = min(batch, trials - done)
+        (dropped, missed, failed), flown = sampler.losses(size), sampler.flights(size)
+        lost = dropped | missed | failed
+        lost_by_update += lost.sum(axis=0)
+        for name, values in {
+            "dropped": dropped.sum(axis=1),
+            "listening": (~dropped & risks.has_download).sum(axis=1),
+            "missed": missed.sum(axis=1),
+            "failed": failed.sum(axis=1),
+            "empty": np.logical_and.reduceat(lost, first_of_round, axis=1).sum(axis=1),
+            "duration_s": flown.duration_s,
+            "energy_j": flown.battery_j.sum(axis=1),
+            "keeps_reserve": (flown.battery_j <= usable_j).all(axis=1),
+            "overpowered": flown.is_overpowered,
+        }.items():
+            counts[name].append(values)
+        if on_progress:
+            on_progress(done + size, trials)
+    return {name: np.concatenate(parts) for name, parts in counts.items()}, lost_by_update
+
+
+def _notes(sampler: _Sampler, gust_mps: float, dropout: float, has_battery: bool) -> tuple[str, ...]:
+    fading = sampler.fading
+    notes = {
+        'Nothing fades, as the scenario has no radio.fading. Try --set radio.fading.k_factor="10 dB".': fading is None,
+        "The plan has no margin for fading. To give it one, set radio.fading.outage and plan again.": (
+            fading is not None and fading.outage is None
+        ),
+        'There are no gusts, so time and energy are as planned. Try --gusts "2 m/s".': not gust_mps,
+        "Nobody drops out. Try --dropout 0.05.": not dropout,
+        "The scenario has no uav.battery, so there is no reserve to land with.": not has_battery,
+    }
+    return tuple(note for note, applies in notes.items() if applies)
+
+
+def _require(name: str, value: Any, kind: type, least: float, most: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, kind) or not least <= value <= most:  # type: ignore[operator]
+        number = "a whole number" if kind is Integral else "a number"
+        raise InputError(f"{name} must be {number} from {least:,.0f} to {most:,.0f}, and is {value!r}.")

@@ -1,0 +1,73 @@
+"""What gusts cost a UAV whose autopilot holds the planned ground speed for as long as its airspeed allows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedflight._core.arrays import Array, BoolArray
+from fedflight._physics.flight import Flight
+
+_GUST_S = 30.0
+_MOST_GUSTS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Flown:
+    """Sampled flights. `duration_s` and `is_overpowered` are (trial,), and `battery_j` is (trial, UAV)."""
+
+    duration_s: Array
+    battery_j: Array
+    is_overpowered: BoolArray
+
+
+def gust_edges_s(duration_s: float) -> Array:
+    """When one gust gives way to the next. Gusts go by the clock, so that how a path is cut into legs is no matter."""
+    length_s = max(_GUST_S, duration_s / _MOST_GUSTS)
+    return length_s * np.arange(1, math.ceil(duration_s / length_s))
+
+
+class GustyPath:
+    """One UAV's timed path, cut into pieces that each lie within one gust, and between two of `also_at_s`."""
+
+    def __init__(
+        self,
+        flight: Flight,
+        max_airspeed_mps: float,
+        times_s: Array,
+        positions_m: Array,
+        edges_s: Array,
+        also_at_s: ArrayLike = (),
+    ) -> None:
+        cuts_s = np.unique(np.clip(np.concatenate([times_s, edges_s, also_at_s]), times_s[0], times_s[-1]))
+        self.start_s, self.duration_s = cuts_s[:-1], np.diff(cuts_s)
+        segment = np.searchsorted(times_s, self.start_s, side="right") - 1
+        self._velocity_mps = np.diff(positions_m, axis=0)[segment] / np.diff(times_s)[segment, None]
+        self._gust = np.searchsorted(edges_s, self.start_s, side="right")
+        self._flight, self._max_airspeed_mps = flight, max_airspeed_mps
+
+    def fly(self, gusts_mps: Array) -> tuple[Array, Array, BoolArray]:
+        """The delay on each piece, the extra energy, and whether a gust ever outblew the UAV.
+
+        `gusts_mps` is (trial, gust, 2), and the results are (trial, piece), (trial,) and (trial,).
+        The ground that a piece loses is made up afterwards, at its planned speed and power.
+        """
+        flight, top_mps = self._flight, self._max_airspeed_mps
+        wind_mps = flight.wind_mps + gusts_mps[:, self._gust]
+        planned_mps = np.linalg.norm(self._velocity_mps - flight.wind_mps, axis=-1)
+        needed_mps = np.linalg.norm(self._velocity_mps - wind_mps, axis=-1)
+        allowed_mps = np.maximum(top_mps, planned_mps)
+
+        speed_mps = np.maximum(np.linalg.norm(self._velocity_mps, axis=-1), 1e-12)
+        square_wind = np.sum(wind_mps**2, axis=-1)
+        tailwind_mps = np.sum(wind_mps * self._velocity_mps, axis=-1) / speed_mps
+        fastest_mps = tailwind_mps + np.sqrt(np.maximum(allowed_mps**2 - square_wind + tailwind_mps**2, 0))
+        falls_behind = (needed_mps > allowed_mps) & self._velocity_mps.any(axis=-1)
+        delay_s = falls_behind * self.duration_s * np.clip(1 - fastest_mps / speed_mps, 0, 1)
+
+        planned_w = flight.power_w(planned_mps)
+        extra_j = (
+            flight.power_w(np.minimum(needed_mps, allowed_mps)) - planned_w
+        ) * self.duration_s + planned_w * delay_s
+        return delay_s, extra_j.sum(axis=1), (square_wind > top_mps**2).any(axis=1)
