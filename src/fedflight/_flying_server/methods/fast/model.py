@@ -1,0 +1,173 @@
+"""A problem as the tables that compiled code reads. Channel and drone enter only through these.
+
+A *place* is a position in the order of flight: 0 is the start, n + 1 is round n, and the last is the end.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from fedflight._core.arrays import Array, IntArray
+from fedflight._flying_server.links import uplink_airtime_s
+from fedflight._flying_server.methods.fast import speeds
+from fedflight._flying_server.methods.fast.airways import Airways
+from fedflight._flying_server.methods.fast.compiled import Record, Records, record_type, records
+from fedflight._flying_server.methods.fast.obstacles import Obstacles, obstacles_of
+from fedflight._flying_server.problem import Problem
+
+_LOSS_SAMPLES = 4096
+_MOST_PAYLOADS = 16
+_MOST_REACHES = 2_000_000
+_USUAL_WIDTH = 32
+_NEIGHBOUR_RANKS = np.unique(np.geomspace(2, 160, 48).astype(int))
+
+_DEVICE = record_type(floats="x y min_bits max_bits step_s_per_bit step_j_per_bit", integers="radio needed_visits")
+# `broadcast_j` is what the broadcast to the place's participants costs for each unit of loss.
+_PLACE = record_type(
+    floats="steps mixing_weight broadcast_j broadcast_reach_m", integers="payload lap lap_first lap_last"
+)
+# A leg d takes |stretch d| + drift . d at cruise, and at most hurry |stretch d| + top_drift . d at top speed.
+_RULES = record_type(
+    floats="stretch_xx stretch_xy stretch_yy drift_x drift_y hurry top_drift_x top_drift_y cruise_mps flight_w "
+    "extent_m loss_step_m mixing_limit mixing_horizon spare_s spare_j least_compute_j",
+    integers="min_participants",
+)
+
+
+class Model(NamedTuple):
+    """`reach_m[payload, size, radio]` is a device's disc in a group of that size, and negative if it has none.
+
+    `uplink_j[payload, size]` is an upload's energy for each unit of loss, and `loss` is sampled at even steps of
+    distance. `waiting_w` is `speeds.waiting_powers_w`. `neighbours` samples each device's nearest others.
+    """
+
+    rules: Record
+    devices: Records
+    places: Records
+    reach_m: Array
+    uplink_j: Array
+    loss: Array
+    waiting_w: Array
+    neighbours: IntArray
+    obstacles: Obstacles
+
+
+def model_of(problem: Problem, airways: Airways) -> Model:
+    needed = _needed_visits(problem)
+    payloads_bits, payload = _levels(problem.upload_bits, _MOST_PAYLOADS)
+    sizes = range(1, _width(problem, needed) + 1)
+    need_w = np.array([[problem.uplink_need_w(size, bits) for size in (1, *sizes)] for bits in payloads_bits])
+    negated_powers_w, radio = _levels(-problem.max_power_w, max(_MOST_REACHES // need_w.size, 1))
+    reach_m = problem.radio.reach_m(-negated_powers_w / need_w[..., None], problem.altitude_m)
+    # The larger a group that no power serves, the farther it is from feasible.
+    reach_m = np.where(reach_m >= 0, reach_m, -problem.altitude_m * np.arange(len(sizes) + 1)[:, None])
+    airtime_s = np.array([uplink_airtime_s(problem.radio, size) for size in (1, *sizes)])
+    rules = _rules(problem, airways)
+    devices = records(
+        _DEVICE,
+        problem.devices,
+        x=problem.positions_m[:, 0],
+        y=problem.positions_m[:, 1],
+        min_bits=problem.min_data_bits,
+        max_bits=problem.max_data_bits,
+        step_s_per_bit=problem.step_s_per_bit,
+        step_j_per_bit=problem.step_j_per_bit,
+        radio=radio,
+        needed_visits=needed,
+    )
+    return Model(
+        rules,
+        devices,
+        _places(problem, payload),
+        reach_m,
+        np.where(reach_m.max(axis=2) >= 0, need_w * airtime_s, 0.0),
+        problem.loss(np.arange(_LOSS_SAMPLES) * rules["loss_step_m"]),
+        speeds.waiting_powers_w(problem),
+        _neighbours(problem.positions_m),
+        obstacles_of(airways.detours),
+    )
+
+
+def _levels(values: Array, most: int) -> tuple[Array, IntArray]:
+    """At most `most` levels, and for each value the index of the least level that is not below it."""
+    levels = np.unique(values)
+    if len(levels) > most:
+        levels = levels[np.linspace(len(levels) - 1, 0, most).astype(int)[::-1]]
+    return levels, np.searchsorted(levels, values)
+
+
+def _needed_visits(problem: Problem) -> IntArray:
+    learning = problem.scenario.learning
+    for_data = np.ceil(problem.min_data_bits / problem.max_data_bits * (1 - 1e-9))
+    needed = np.clip(for_data, learning.laps, problem.rounds).astype(np.int64)
+    return np.maximum(needed, needed.max() - 1) if learning.equal_visits else needed
+
+
+def _width(problem: Problem, needed_visits: IntArray) -> int:
+    """The largest group that the search considers: ample for every limit, yet far from devices x rounds."""
+    shortest_lap = np.bincount(problem.lap_of_round).min()
+    lap_visits = np.ceil(needed_visits / problem.scenario.learning.laps).sum()
+    least = max(problem.min_participants, int(np.ceil(lap_visits / shortest_lap)))
+    effective = 1 / max(problem.mixing_limit, 1 / problem.devices)
+    low, high = min(least, problem.devices), min(max(_USUAL_WIDTH, 3 * least, int(4 * effective)), problem.devices)
+    strongest_w = problem.max_power_w.max() / problem.loss(0.0)
+    while low < high:
+        middle = (low + high + 1) // 2
+        is_served = problem.uplink_need_w(middle, problem.upload_bits.min()) <= strongest_w
+        low, high = (middle, high) if is_served else (low, middle - 1)
+    return low
+
+
+def _places(problem: Problem, payload: IntArray) -> Records:
+    downloads_bits, download = np.unique(problem.download_bits, return_inverse=True)
+    need_w = np.array([problem.broadcast_need_w(bits) for bits in downloads_bits])
+    reach_m = np.array([problem.broadcast_reach_m(bits) for bits in downloads_bits])
+    lap, places = problem.lap_of_round, records(_PLACE, problem.rounds + 2, broadcast_reach_m=np.inf)
+    places[1:-1] = records(
+        _PLACE,
+        problem.rounds,
+        steps=problem.local_steps,
+        mixing_weight=problem.mixing_weights,
+        broadcast_j=np.where(reach_m >= 0, need_w, 0)[download] * problem.radio.broadcast_time_s,
+        broadcast_reach_m=np.maximum(reach_m, -problem.altitude_m)[download],
+        payload=payload,
+        lap=lap,
+        lap_first=np.searchsorted(lap, lap) + 1,
+        lap_last=np.searchsorted(lap, lap, side="right"),
+    )
+    return places
+
+
+def _rules(problem: Problem, airways: Airways) -> Record:
+    flight, cruise_mps = problem.flight, speeds.cruise_speed_mps(problem)
+    (stretch, drift), (top_stretch, top_drift) = map(flight.time_metric, (cruise_mps, problem.max_airspeed_mps))
+    extent_m = max(float(np.hypot(*np.ptp(airways.waypoints_m(problem.positions_m), axis=0))), 1.0)
+    uploads_j = problem.rounds * problem.radio.upload_time_s * flight.hover_power_w
+    return records(
+        _RULES,
+        1,
+        stretch_xx=stretch[0, 0],
+        stretch_xy=stretch[0, 1],
+        stretch_yy=stretch[1, 1],
+        drift_x=drift[0],
+        drift_y=drift[1],
+        hurry=np.linalg.norm(top_stretch @ np.linalg.inv(stretch), 2),
+        top_drift_x=top_drift[0],
+        top_drift_y=top_drift[1],
+        cruise_mps=cruise_mps,
+        flight_w=flight.power_w(cruise_mps),
+        extent_m=extent_m,
+        loss_step_m=2 * extent_m / _LOSS_SAMPLES,
+        mixing_limit=problem.mixing_limit,
+        mixing_horizon=1 / problem.mixing_weights[-1],
+        spare_s=speeds.spare_time_s(problem),
+        spare_j=problem.usable_battery_j - uploads_j - problem.idle_j - problem.vertical_j,
+        least_compute_j=problem.min_data_bits @ problem.step_j_per_bit * problem.local_steps.min(),
+        min_participants=min(problem.min_participants, problem.devices),
+    )[0]
+
+
+def _neighbours(positions_m: Array) -> IntArray:
+    ranks = _NEIGHBOUR_RANKS[len(positions_m) >= _NEIGHBOUR_RANKS]
+    return np.ascontiguousarray(KDTree(positions_m).query(positions_m, k=ranks.tolist() or [1])[1], dtype=np.int64)

@@ -1,0 +1,63 @@
+"""First drafts: rounds seated along a route, lap by lap."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+
+from fedflight._core.arrays import Array, IntArray
+from fedflight._flying_server.methods.fast.airways import Airways
+from fedflight._flying_server.methods.fast.draft import Draft
+from fedflight._flying_server.methods.fast.model import Model
+from fedflight._flying_server.methods.fast.quotas import lap_quotas, wanted_sizes
+from fedflight._flying_server.methods.fast.seating import Rounds, Seating
+from fedflight._flying_server.methods.fast.track import Track
+
+
+class Starts:
+    """Drafts along one route, which is given by its turning points."""
+
+    def __init__(self, model: Model, airways: Airways, turns_m: Array, equal_visits: bool) -> None:
+        self._model, self._airways, self._equal_visits = model, airways, equal_visits
+        self._track = Track(model, airways.path_m(airways.nearest_open(turns_m))[0])
+        self._sizes = wanted_sizes(model)
+        places = model.places[1:-1]
+        self._laps = [slice(first - 1, last) for first, last in np.unique(places[["lap_first", "lap_last"]]).tolist()]
+        payloads = [int(np.bincount(places["payload"][lap]).argmax()) for lap in self._laps]
+        least, radio = int(model.rules["min_participants"]), model.devices["radio"]
+        seatings = {index: Seating(self._track, model.reach_m[index][:, radio], least) for index in set(payloads)}
+        self._seatings = [seatings[payload] for payload in payloads]
+
+    def covering(self) -> Iterator[Draft]:
+        """Everyone served in few rounds, and the other rounds spread along the route. There may be no such draft."""
+        laps = []
+        quotas = lap_quotas(self._model, np.zeros_like(self._sizes))
+        for seating, lap, quota in zip(self._seatings, self._laps, quotas, strict=True):
+            if (served := seating.cover(quota, lap.stop - lap.start)) is None:
+                return
+            laps.append(seating.fill(served, self._sizes[lap], whole_track=len(self._laps) == 1))
+        for draft in self._joined(laps):
+            if not self._equal_visits or np.ptp(draft.visit_counts) <= 1:
+                yield draft
+
+    def dealt(self, extra_seats: float = 0.0) -> Iterator[Draft]:
+        """Visits as even as can be. `extra_seats` is how far rounds grow towards what the accuracy limit wants."""
+        least = self._model.rules["min_participants"]
+        sizes: IntArray = np.minimum(least + np.round(extra_seats * (self._sizes - least)), self._width).astype(int)
+        rows = zip(self._seatings, self._laps, lap_quotas(self._model, sizes), strict=True)
+        return self._joined([seating.deal(quota, lap.stop - lap.start) for seating, lap, quota in rows])
+
+    @property
+    def _width(self) -> int:
+        return self._model.reach_m.shape[1] - 1
+
+    def _joined(self, laps: list[Rounds]) -> Iterator[Draft]:
+        """The laps flown all one way, and back and forth."""
+        patterns = {(False,) * len(laps)}
+        if len(laps) > 1:
+            patterns |= {tuple(lap % 2 == odd for lap in range(len(laps))) for odd in (0, 1)}
+        for pattern in sorted(patterns):
+            turned = (lap[::-1] if backwards else lap for lap, backwards in zip(laps, pattern, strict=True))
+            marks, groups = zip(*chain.from_iterable(turned), strict=True)
+            stops_m = self._airways.nearest_open(self._track.points_m[list(marks)])
+            yield Draft.of(stops_m, list(groups), width=self._width, devices=len(self._model.devices))

@@ -1,0 +1,73 @@
+"""The steps that improve a draft, and the hand-over of the best one to the search."""
+
+import numpy as np
+
+from fedflight._core.arrays import Array
+from fedflight._core.search import Search
+from fedflight._core.verdict import Verdict
+from fedflight._flying_server.methods.fast.airways import Airways
+from fedflight._flying_server.methods.fast.annealing import Annealer, Scored
+from fedflight._flying_server.methods.fast.draft import Draft, decisions_of
+from fedflight._flying_server.methods.fast.model import model_of
+from fedflight._flying_server.methods.fast.polishing import polished
+from fedflight._flying_server.methods.fast.speeds import cruise_speed_mps
+from fedflight._flying_server.methods.fast.starts import Starts
+from fedflight._flying_server.plan import Decisions
+from fedflight._flying_server.problem import Problem
+
+_COLD = 2e-3
+_MOST_POLISHES = 6
+
+
+class Workshop:
+    """`best` is the best draft that has been handed in, and `verdict` is what `check` said of it."""
+
+    def __init__(self, problem: Problem, search: Search[Decisions]) -> None:
+        self._problem, self._search = problem, search
+        self._airways = Airways(problem, problem.flight.time_metric(cruise_speed_mps(problem))[0])
+        self.model = model_of(problem, self._airways)
+        self.rng = np.random.default_rng(search.seed)
+        self._annealer = Annealer(self.model, self._airways, problem.scenario.learning.equal_visits, self.rng)
+        self.best: Scored | None = None
+        self.verdict: Verdict | None = None
+        rules = self.model.rules
+        direct_s = float(problem.flight.leg_time_s(problem.end_m - problem.start_m, rules["cruise_mps"]))
+        self._floor_j = direct_s * rules["flight_w"] + rules["least_compute_j"]
+        self._j_per_m = rules["flight_w"] / rules["cruise_mps"]
+
+    def starts(self, turns_m: Array) -> Starts:
+        return Starts(self.model, self._airways, turns_m, self._annealer.equal_visits)
+
+    def score(self, draft: Draft) -> Scored:
+        return self._annealer.score(draft)
+
+    def polish(self, scored: Scored) -> Scored:
+        """Move the stops for as long as that gains much. Only waiting and detours make a second pass worthwhile."""
+        for _ in range(_MOST_POLISHES):
+            unit_j = self._unit_j(scored)
+            precision_m = float(np.clip(1e-3 * unit_j / self._j_per_m, 1e-6, 1e-3))
+            moved = self.score(polished(self._problem, self.model, self._airways, scored.draft, precision_m))
+            if moved.rank >= scored.rank:
+                break
+            gain_j, scored = scored.energy_j - moved.energy_j, moved
+            if abs(gain_j) < 1e-4 * unit_j * self._problem.rounds:
+                break
+        return scored
+
+    def anneal(self, scored: Scored, heat: float, work: int) -> Scored:
+        """Anneal and polish. `heat` is the first temperature, over a round's share of the energy above the floor."""
+        unit_j, search = self._unit_j(scored), self._search
+        cooled = self._annealer.anneal(
+            scored.draft, heat * unit_j, min(_COLD, heat / 10) * unit_j, work, lambda: search.out_of_time
+        )
+        return self.polish(cooled)
+
+    def hand_in(self, scored: Scored) -> None:
+        if self.best is None or scored.rank < self.best.rank:
+            self.best = scored
+            self.verdict = self._search.offer(decisions_of(self._problem, self._airways, scored.draft))
+
+    def _unit_j(self, scored: Scored) -> float:
+        """A draft that breaks a limit may yet have to fly across the site."""
+        to_come_j = min(scored.miss, 1.0) * self.model.rules["extent_m"] * self._j_per_m * (self._search.best is None)
+        return max(scored.energy_j - self._floor_j, to_come_j, 1e-6) / self._problem.rounds
