@@ -1,7 +1,5 @@
 """The default method. docs/flying-server-method.md tells how it works."""
 
-from itertools import chain
-
 from fedflight._core.errors import NoPlanFound
 from fedflight._core.search import Search
 from fedflight._flying_server.bounds import Prover
@@ -17,7 +15,7 @@ def solve(scenario: FlyingServerScenario, search: Search[Decisions]) -> Decision
     prover.start()
     shop = Workshop(problem, search)
     starts = shop.starts(prover.routes()[0].points_m)
-    drafts = list(starts.covering()) or list(chain(starts.dealt()))
+    drafts = list(starts.covering()) or list(starts.dealt())
     first = min((shop.polish(shop.score(draft)) for draft in drafts), key=lambda scored: scored.rank)
     shop.hand_in(first)
     size = problem.rounds + problem.devices

@@ -63,7 +63,7 @@ class Seating:
         return served
 
     def _largest_group(self, devices: IntArray, slack_m: float) -> tuple[int, IntArray]:
-        """A mark, and as many devices as can upload there together. The first is one, and earlier ones are preferred."""
+        """A mark, and as many devices as can upload there together. The first is one, and early ones go first."""
         track, seed = self._track, devices[0]
         radius_m = max(self._reach_m[self._least, seed] + slack_m, 0.0)
         marks = np.array(track.marks.query_ball_point(track.sites_m[seed], radius_m, return_sorted=True), np.int64)
