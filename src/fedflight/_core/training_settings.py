@@ -1,11 +1,62 @@
 """The [training] table. It lives here so that reading a scenario never imports torch."""
 
-from fedflight._core.schema import Table
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from fedflight._core.schema import AnyCase, KeyFaultError, NonNegative, Positive, Share, Table, Whole
+
+BUILT_IN_DATA = ("watch", "uci-har")
+BUILT_IN_SPLITS = ("iid", "two-classes", "by-subject", "dirichlet")
+
+
+def _built_in_or_path(names: tuple[str, ...]) -> BeforeValidator:
+    def spell(value: Any) -> Any:
+        name = str(value).strip().lower().replace("_", "-")
+        return name if name in names else value
+
+    return BeforeValidator(spell)
+
+
+def _built_in_model(value: Any) -> Any:
+    if ":" in str(value):
+        raise ValueError("names code, which a file may never do. Pass it with --model, or in Python.")
+    return value
+
+
+def _as_names(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
 class TrainingSettings(Table):
-    data: str = "watch"
-    model: str | None = None
-    split: str = "iid"
-    algorithm: str | None = None
-    modalities: tuple[str, ...] | None = None
+    """A setting that is None takes its value from the recipe, the data or the mission."""
+
+    data: Annotated[str, Field(min_length=1), _built_in_or_path(BUILT_IN_DATA)] = "watch"
+    label: str | None = None
+    modalities: Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_as_names)] | None = None
+    split: Annotated[str, Field(min_length=1), _built_in_or_path(BUILT_IN_SPLITS)] = "iid"
+    alpha: Annotated[Positive, Field(ge=1e-3)] | None = None
+    probe: Annotated[Whole, Field(ge=2)] | None = None
+
+    model: Annotated[Literal["mlp", "cnn"], AnyCase, BeforeValidator(_built_in_model)] | None = None
+    width: Annotated[Whole, Field(ge=2, le=1024)] = 32
+
+    algorithm: Annotated[str, AnyCase] | None = None
+    recipe: Annotated[Literal["tuned", "paper"], AnyCase] = "tuned"
+    learning_rate: Positive | None = None
+    momentum: Share | None = None
+    batch_size: Annotated[Whole, Field(ge=1, le=4096)] = 32
+    upload_precision: Annotated[Whole, Field(ge=2, le=32)] = 32
+    proximal: NonNegative = 0.01
+    ridge: Annotated[Positive, Field(ge=1e-6)] = 0.003
+    fuse: bool = False
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.split == "dirichlet" and self.alpha is None:
+            raise KeyFaultError("alpha", "is missing, and the dirichlet split needs it. 0.1 is very skewed, 10 hardly.")
+        if 16 < self.upload_precision < 32:
+            raise KeyFaultError("upload_precision", "must be from 2 to 16 bits a weight, or 32 for no quantising.")
+        if self.modalities and len(set(self.modalities)) < len(self.modalities):
+            raise KeyFaultError("modalities", "names a modality twice. List each once.")
+        return self

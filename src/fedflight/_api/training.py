@@ -1,0 +1,96 @@
+"""Training along a plan."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fedflight._api.planning import load_plan
+from fedflight._api.result import PlanSource, Result
+from fedflight._core.errors import InputError
+from fedflight._core.storage import StrPath
+from fedflight._files.overrides import Overrides
+from fedflight._missions.learning import dataset_for, federation_for, require_torch
+from fedflight._missions.loading import ScenarioSource
+from fedflight._missions.payload import payload_note
+from fedflight._missions.solution import timeline_of
+from fedflight._training.data.sources import DataSource
+
+if TYPE_CHECKING:
+    from fedflight._training.history import History
+
+
+def train(
+    plan: PlanSource,
+    output: StrPath | None = None,
+    *,
+    seed: int = 0,
+    model: Any = None,
+    data: DataSource | None = None,
+    split: StrPath | Sequence[str | int] | None = None,
+    scenario: ScenarioSource | None = None,
+    overrides: Overrides | None = None,
+    outcome: int | None = None,
+    lost: Iterable[tuple[int, int]] = (),
+    device: str = "cpu",
+    controls: bool = True,
+    on_progress: Callable[[int, int, str], None] | None = None,
+) -> "History":
+    """Train along a plan, and measure the test accuracy after every round.
+
+    With `output`, the results and a checkpoint go into that folder, and a run that was stopped there resumes.
+    `model` is "mlp", "cnn", an `nn.Module`, or a function of `(input_shape, classes)` that makes one.
+    `data` is a name, a path, or arrays as `{"train": {"y": labels, "acc": inputs, ...}, "test": {...}}`.
+    `split` is a name, a path, or for each training sample its device's id or zero-based index.
+    `lost` lists the (round, device index) of uploads that never arrive, and `outcome` seeds a simulated flight's.
+    `device` is torch's, such as "cuda". `on_progress` gets the rounds done, their total and a note.
+    """
+    require_torch()
+    given = {"data": data, "split": split, "model": model}
+    named = {key: os.fspath(value) for key, value in given.items() if isinstance(value, str | os.PathLike)}
+    result = load_plan(plan, scenario, {**(overrides or {}), **{f"training.{key}": named[key] for key in named}})
+    data, split, model = (None if key in named else value for key, value in given.items())
+    losses = _losses(result, lost, outcome)
+    dataset = dataset_for(result.scenario, data, None if split is None else _owner_ids(result, split))
+    federation = federation_for(result, dataset, seed=seed, model=model, device=device, lost=losses)
+
+    from fedflight._training.checkpoint import CHECKPOINT_FILE
+    from fedflight._training.history import write_history
+    from fedflight._training.run import run_training
+
+    folder = None if output is None else Path(output)
+    history = run_training(
+        federation,
+        checkpoint=folder and folder / CHECKPOINT_FILE,
+        controls=controls,
+        payload_note=payload_note(federation.timeline, federation.rule),
+        on_progress=on_progress,
+    )
+    if folder:
+        result.save(folder / "plan.json")
+        write_history(folder, history)
+    return history
+
+
+def _owner_ids(result: Result, split: Any) -> Sequence[str]:
+    owners, ids = np.asarray(split), [client.id for client in timeline_of(result, "trained along").clients]
+    if owners.dtype.kind not in "iu":
+        return owners.tolist()
+    if (wrong := owners[(owners < 0) | (owners >= len(ids))]).size:
+        raise InputError(f"split holds {wrong[0]}. Use device ids, or indices from 0 to {len(ids) - 1}.")
+    return np.array(ids)[owners].tolist()
+
+
+def _losses(result: Result, lost: Iterable[tuple[int, int]], outcome: int | None) -> frozenset[tuple[int, int]]:
+    rounds = timeline_of(result, "trained along").rounds
+    uploads = {(index, client) for index, entry in enumerate(rounds) for client in entry.participants.tolist()}
+    listed = {tuple(np.ravel(pair).tolist()) for pair in lost}
+    if unplanned := listed - uploads:
+        raise InputError(f"lost holds {unplanned.pop()}, which is no (round, device index) of an upload in this plan.")
+    if outcome is not None:
+        from fedflight._missions.monte_carlo import sample_losses
+
+        listed |= sample_losses(result, outcome)
+    return frozenset(uploads & listed)

@@ -1,0 +1,56 @@
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from fedflight._cli import options, output
+
+_INTERRUPTED = 130
+
+
+def train(
+    plan: options.PlanFile,
+    /,
+    *,
+    folder: options.OutputFolder,
+    seed: options.Seed = 0,
+    model: Annotated[str | None, Parameter(help="mlp, cnn, or your own as pkg.module:factory.")] = None,
+    outcome: Annotated[
+        int | None, Parameter(help="Lose the uploads that a flight simulated with this seed loses.")
+    ] = None,
+    device: Annotated[str, Parameter(help="Where torch computes, such as cuda.")] = "cpu",
+    skip_controls: Annotated[bool, Parameter(help="Do not train the centralised and probe-set controls.")] = False,
+    scenario: options.OtherScenario = None,
+    assignments: options.Assignments = None,
+    as_json: options.AsJson = False,
+) -> int:
+    """Train along a plan, and measure the accuracy that it really gives. A run that was stopped resumes."""
+    from fedflight._api import training as api
+    from fedflight._cli import inputs, training
+    from fedflight._missions.learning import require_torch
+
+    require_torch()
+    result = inputs.plan_from(plan, scenario, assignments)
+    try:
+        with output.progress_bar("Training") as show:
+            history = api.train(
+                result,
+                folder,
+                seed=seed,
+                model=inputs.model_from(model) if model and ":" in model else model,
+                outcome=outcome,
+                device=device,
+                controls=not skip_controls,
+                on_progress=show,
+            )
+    except KeyboardInterrupt:
+        message = "Interrupted. Run the same command again to resume from the last checkpoint."
+        output.say(message)
+        if as_json:
+            output.print_json({"error": message, "exit_status": _INTERRUPTED})
+        return _INTERRUPTED
+    if history.resumed_rounds:
+        output.say(f"Resumed from a checkpoint with {history.resumed_rounds} rounds done.")
+    summary = training.training_summary(history.record) | {"resumed_rounds": history.resumed_rounds, "folder": folder}
+    output.finish(as_json, summary, training.describe_training(history.record))
+    output.say(f"Wrote {folder}.")
+    return 0

@@ -1,0 +1,101 @@
+"""What a learning rule really sends and computes, as scenario values, and set against what a plan assumes."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from fedflight._core.scenario import Scenario
+from fedflight._core.timeline import Timeline
+from fedflight._core.units import DATA, format_quantity
+from fedflight._fleet.scenario import FleetScenario
+from fedflight._flying_server.problem import Problem
+from fedflight._flying_server.scenario import FlyingServerScenario
+from fedflight._missions.learning import client_modalities, dataset_for, require_torch, settings_of
+from fedflight._training.data.dataset import Dataset
+from fedflight._training.task import Task
+
+if TYPE_CHECKING:
+    from fedflight._training.rules._rule import Cost, Rule
+
+
+def measured_payload(scenario: Scenario, model: Any = None, dataset: Dataset | None = None) -> dict[str, Any]:
+    """Overrides that give each round the sizes and the local steps of the scenario's rule, model and data."""
+    require_torch('learning.model_size = "auto"')
+    from fedflight._training.rules._rule import rule_for
+
+    if isinstance(scenario, FlyingServerScenario):
+        problem = Problem(scenario)
+        laps, steps = problem.lap_of_round.tolist(), problem.local_steps.astype(int).tolist()
+    else:
+        assert isinstance(scenario, FleetScenario)
+        laps, steps = [0] * scenario.mission.rounds, [scenario.learning.local_steps] * scenario.mission.rounds
+    has_base = isinstance(scenario, FleetScenario)
+    task = Task.of(
+        settings_of(scenario),
+        dataset or dataset_for(scenario),
+        client_modalities=client_modalities(scenario),
+        laps=laps,
+        has_base=has_base,
+        seed=0,
+    )
+    costs = rule_for(task, model).costs(steps)
+    if isinstance(scenario, FlyingServerScenario):
+        return _for_a_flying_server(costs, has_one_step_count=scenario.learning.bound is not None)
+    return _for_a_fleet(costs)
+
+
+def payload_note(timeline: Timeline, rule: "Rule") -> str | None:
+    """Says so if the plan's payloads are not the real ones. Nobody is sent the first model, which is agreed before."""
+    rounds = timeline.rounds
+    costs = rule.costs([entry.local_steps for entry in rounds])
+    links = {
+        "uploads": [(cost.upload_bits, entry.upload_bits) for cost, entry in zip(costs, rounds, strict=True)],
+        "downloads": [(cost.download_bits, entry.download_bits) for cost, entry in zip(costs, rounds, strict=True)][1:],
+    }
+    clauses, is_short = [], False
+    for name, sizes in links.items():
+        # A fleet's scenario cannot state a download of less than one bit.
+        if differing := [pair for pair in sizes if not math.isclose(*pair, abs_tol=1)]:
+            real, planned = max(differing, key=lambda pair: pair[0] - pair[1])
+            is_short |= real > planned
+            clauses.append(
+                f"{name} {format_quantity(real, DATA, 6)} where the plan has {format_quantity(planned, DATA, 6)}"
+            )
+    if not clauses:
+        return None
+    effect = (
+        "The planned radio links cannot carry this, so the real mission would cost more, or be impossible."
+        if is_short
+        else "Times and energies are the plan's, so they pay for more than is sent."
+    )
+    return (
+        f"The real payload differs from the plan's: a participant {', and '.join(clauses)}. {effect} "
+        'Plan with learning.model_size = "auto" to make them agree.'
+    )
+
+
+def _for_a_flying_server(costs: Sequence["Cost"], *, has_one_step_count: bool) -> dict[str, Any]:
+    steps = [cost.local_steps for cost in costs]
+    return {
+        "learning.model_size": _bits(max(max(cost.upload_bits, cost.download_bits) for cost in costs)),
+        "learning.upload_size": _per_round([_bits(cost.upload_bits) for cost in costs]),
+        "learning.broadcast_size": _per_round([_bits(cost.download_bits) for cost in costs]),
+        "learning.local_steps": max(steps) if has_one_step_count else _per_round(steps),
+    }
+
+
+def _for_a_fleet(costs: Sequence["Cost"]) -> dict[str, Any]:
+    return {
+        "learning.model_size": _bits(max(1, *(cost.download_bits for cost in costs))),
+        "learning.upload_size": _bits(max(cost.upload_bits - cost.embedding_bits for cost in costs)),
+        "learning.embedding_size": _bits(max(cost.embedding_bits for cost in costs)),
+        "learning.local_steps": max(cost.local_steps for cost in costs),
+    }
+
+
+def _bits(count: int) -> str:
+    return f"{count} bit"
+
+
+def _per_round(values: list[Any]) -> Any:
+    return values[0] if len(set(values)) == 1 else values

@@ -1,0 +1,124 @@
+"""Local SGD for a round's clients: all together where the model allows it, and otherwise one by one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from fedflight._training import scaling
+from fedflight._training.data.dataset import Samples
+from fedflight._training.network import Network, seeded
+from fedflight._training.randomness import Purpose, stream
+from fedflight._training.task import Task, Visit
+from fedflight._training.tensors import Tensors
+
+# Clients are stacked in groups, which bounds the memory of a step.
+_MOST_STACKED_CLIENTS = 64
+_MOST_STACKED_VALUES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """SGD whose momentum starts afresh each round. `proximal` is FedProx's mu."""
+
+    learning_rate: float
+    momentum: float = 0.0
+    max_gradient_norm: float = math.inf
+    proximal: float = 0.0
+
+    @classmethod
+    def of(cls, task: Task, round_index: int) -> Self:
+        """Plain SGD at 0.01 as in the latency paper, or the tuned one, whose rate falls along half a cosine."""
+        settings = task.settings
+        if settings.recipe == "paper":
+            return cls(settings.learning_rate or 0.01, settings.momentum or 0.0)
+        decay = (1 + math.cos(math.pi * round_index / task.rounds)) / 2
+        return cls((settings.learning_rate or 0.05) * decay, 0.9 if settings.momentum is None else settings.momentum, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """One client's work: from `model`, a step on `inputs[rows]` for each `rows` of `batches`."""
+
+    model: Tensors
+    inputs: Tensor
+    classes: Tensor
+    batches: Tensor
+    dropout: np.random.Generator
+
+    @classmethod
+    def of(cls, task: Task, network: Network, visit: Visit, model: Tensors, samples: Samples) -> Self:
+        """Minibatches come, with replacement, from a fresh subset of the planned size."""
+        rng = stream(task.seed, Purpose.BATCHES, visit.round, visit.client)
+        subset = rng.permutation(len(samples))[: visit.samples]
+        draws = rng.integers(len(subset), size=visit.steps * task.settings.batch_size)
+        drawn, batches = np.unique(draws, return_inverse=True)
+        if scaling.awaits_scaler(model):
+            model = model | scaling.scaler_of(network.inputs(samples, subset))
+        inputs = scaling.scaled(model, network.inputs(samples, subset[drawn]))
+        classes = torch.from_numpy(samples.classes[subset[drawn]])
+        return cls(model, inputs, classes, torch.from_numpy(batches).view(visit.steps, -1), rng)
+
+
+def descend(network: Network, lessons: Sequence[Lesson], recipe: Recipe, *, together: bool = True) -> list[Tensors]:
+    """Each client's weights after its steps. No client's result depends on the others."""
+    if not together or network.stacked_forward is None:
+        return [_descend_alone(network, lesson, recipe) for lesson in lessons]
+    size = max(1, _MOST_STACKED_VALUES // (lessons[0].batches.shape[1] * math.prod(network.shape)))
+    size = min(size, _MOST_STACKED_CLIENTS)
+    groups = (lessons[start : start + size] for start in range(0, len(lessons), size))
+    return [weights for group in groups for weights in _descend_together(network, group, recipe)]
+
+
+def _descend_alone(network: Network, lesson: Lesson, recipe: Recipe) -> Tensors:
+    network.load(lesson.model)
+    module = network.module.train()
+    weights = [weight for weight in module.parameters() if weight.requires_grad]
+    anchors = [weight.detach().clone() for weight in weights]
+    optimiser = torch.optim.SGD(weights, lr=recipe.learning_rate, momentum=recipe.momentum)
+    inputs, classes = lesson.inputs.to(network.device), lesson.classes.to(network.device)
+    with seeded(lesson.dropout):
+        for rows in lesson.batches:
+            optimiser.zero_grad()
+            loss = cross_entropy(module(inputs[rows]), classes[rows])
+            if recipe.proximal:
+                drift = sum((weight - anchor).square().sum() for weight, anchor in zip(weights, anchors, strict=True))
+                loss = loss + recipe.proximal / 2 * drift
+            loss.backward()
+            if recipe.max_gradient_norm < math.inf:
+                torch.nn.utils.clip_grad_norm_(weights, recipe.max_gradient_norm)
+            optimiser.step()
+    return network.weights()
+
+
+def _descend_together(network: Network, lessons: Sequence[Lesson], recipe: Recipe) -> list[Tensors]:
+    """Each client's weights are one row of a matrix, so a step costs the same few calls however many they are."""
+    forward, device = network.stacked_forward, network.device
+    assert forward is not None
+    shapes = {name: weight.shape for name, weight in network.module.named_parameters()}
+
+    def named(matrix: Tensor) -> Tensors:
+        blocks = matrix.split([shape.numel() for shape in shapes.values()], dim=-1)
+        return {name: block.view(*block.shape[:-1], *shapes[name]) for name, block in zip(shapes, blocks, strict=True)}
+
+    start = torch.stack([torch.cat([lesson.model[name].flatten() for name in shapes]) for lesson in lessons]).to(device)
+    inputs = torch.cat([lesson.inputs for lesson in lessons]).to(device)
+    classes = torch.cat([lesson.classes for lesson in lessons]).to(device)
+    offsets = np.cumsum([0, *(len(lesson.classes) for lesson in lessons)]).tolist()
+    batches = torch.stack([lesson.batches + offset for lesson, offset in zip(lessons, offsets, strict=False)], dim=1)
+    weights, velocity = start.clone().requires_grad_(), torch.zeros_like(start)
+    for rows in batches.to(device):
+        scores = forward(named(weights), inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape))
+        loss = cross_entropy(scores.flatten(0, 1), classes[rows.flatten()], reduction="sum") / rows.shape[1]
+        (gradient,) = torch.autograd.grad(loss, weights)
+        with torch.no_grad():
+            if recipe.proximal:
+                gradient += recipe.proximal * (weights - start)
+            gradient *= (recipe.max_gradient_norm / (gradient.norm(dim=1, keepdim=True) + 1e-6)).clamp(max=1)
+            weights.sub_(velocity.mul_(recipe.momentum).add_(gradient), alpha=recipe.learning_rate)
+    return [named(row) for row in weights.detach().cpu()]

@@ -1,0 +1,63 @@
+"""The built-in models. Each is an encoder and a linear head, and can also run many clients' weights at once."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import relu
+
+
+class Mlp(nn.Module):
+    """One hidden layer."""
+
+    def __init__(self, shape: tuple[int, ...], classes: int, width: int) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(shape[0], width)
+        self.head = nn.Linear(width, classes)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.head(relu(self.hidden(inputs)))
+
+    def forward_stacked(self, weights: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
+        """Weights and inputs have a first axis over clients."""
+        return _affine(weights, "head", relu(_affine(weights, "hidden", inputs)))
+
+
+class Cnn(nn.Module):
+    """Three convolutions over (channel, time), then the mean over time.
+
+    Each strides by its whole kernel, so for stacked clients it is one matrix product with no copy of its input.
+    """
+
+    KERNELS = (4, 2, 2)
+
+    def __init__(self, shape: tuple[int, ...], classes: int, width: int) -> None:
+        super().__init__()
+        channels = (shape[0], width // 2, width, width)
+        self.convolutions = nn.ModuleList(
+            nn.Conv1d(channels[layer], channels[layer + 1], kernel, stride=kernel)
+            for layer, kernel in enumerate(self.KERNELS)
+        )
+        self.head = nn.Linear(width, classes)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        for convolution in self.convolutions:
+            inputs = relu(convolution(inputs))
+        return self.head(inputs.mean(dim=2))
+
+    def forward_stacked(self, weights: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
+        """Weights and inputs have a first axis over clients."""
+        clients, batch, _, length = inputs.shape
+        reach = math.prod(self.KERNELS)
+        signal = inputs[..., : length // reach * reach].transpose(2, 3)
+        for layer, kernel in enumerate(self.KERNELS):
+            name = f"convolutions.{layer}"
+            taps = weights[f"{name}.weight"].permute(0, 3, 2, 1).flatten(1, 2)
+            patches = signal.reshape(clients, -1, kernel * signal.shape[-1])
+            signal = torch.baddbmm(weights[f"{name}.bias"][:, None], patches, taps).relu_()
+        return _affine(weights, "head", signal.unflatten(1, (batch, -1)).mean(dim=2))
+
+
+def _affine(weights: Mapping[str, Tensor], layer: str, inputs: Tensor) -> Tensor:
+    return torch.baddbmm(weights[f"{layer}.bias"][:, None], inputs, weights[f"{layer}.weight"].mT)

@@ -1,0 +1,151 @@
+"""One view's model, built in or the user's own, as a function of named tensors."""
+
+import copy
+import inspect
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from fedflight._core.arrays import IntArray
+from fedflight._core.errors import InputError
+from fedflight._training import scaling
+from fedflight._training.data.dataset import Samples
+from fedflight._training.data.features import SHORTEST_WINDOW, feature_count, is_window
+from fedflight._training.models import Cnn, Mlp
+from fedflight._training.randomness import Purpose, stream
+from fedflight._training.task import Task
+from fedflight._training.tensors import Tensors
+
+# A module, or a function that makes one from (input_shape, classes) or from nothing.
+UserModel = nn.Module | Callable[..., nn.Module]
+StackedForward = Callable[[Mapping[str, Tensor], Tensor], Tensor]
+
+_CHUNK_SAMPLES = 1024
+# Past this size arithmetic outweighs the cost of calls, and stacking clients would only cost memory.
+_LARGEST_STACKED = 200_000
+
+
+class Network:
+    """Its methods take the model as an argument. The embedding is the input of the linear layer that gives the scores.
+
+    Built-in models see scaled inputs, and the MLP sees features. The user's own sees the data as it is.
+    """
+
+    def __init__(self, task: Task, view: str, own: UserModel | None = None, device: str = "cpu") -> None:
+        self.modalities = task.views[view]
+        self.kind = "own" if own is not None else task.settings.model or "mlp"
+        self.device = _usable(device)
+        self.shape = _input_shape(self.kind, {name: task.shapes[name] for name in self.modalities})
+        classes = len(task.labels)
+        with seeded(stream(task.seed, Purpose.WEIGHTS)):
+            if own is None:
+                self.module: nn.Module = (Cnn if self.kind == "cnn" else Mlp)(self.shape, classes, task.settings.width)
+            else:
+                self.module = _own_module(own, self.shape, classes)
+        self.module.to(self.device)
+        self.initial = self.weights() | (scaling.blank_scaler(self.shape[0]) if own is None else {})
+        self.embedding_size = self.run(self.initial, torch.zeros(2, *self.shape))[0].shape[1]
+
+    def inputs(self, samples: Samples, rows: IntArray | slice = slice(None)) -> Tensor:
+        """The view's modalities side by side, not yet scaled."""
+        arrays = [(samples.features(n) if self.kind == "mlp" else samples.inputs[n])[rows] for n in self.modalities]
+        return torch.from_numpy(np.hstack([array.reshape(len(array), -1) for array in arrays])).view(-1, *self.shape)
+
+    def load(self, model: Mapping[str, Tensor]) -> None:
+        self.module.load_state_dict(scaling.without_scaler(model))
+
+    def weights(self) -> Tensors:
+        return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in self.module.state_dict().items()}
+
+    @torch.no_grad()
+    def run(self, model: Mapping[str, Tensor], inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Each sample's embedding and its scores. A model that ends in no linear layer embeds as its scores."""
+        self.load(model)
+        self.module.eval()
+        chunks = [self._run_chunk(scaling.scaled(model, chunk)) for chunk in inputs.split(_CHUNK_SAMPLES)]
+        embeddings, scores = map(torch.cat, zip(*chunks, strict=True))
+        return embeddings, scores
+
+    def _run_chunk(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        calls: list[tuple[Tensor, Tensor]] = []
+        layers = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
+        hooks = [layer.register_forward_hook(lambda _, given, got: calls.append((given[0], got))) for layer in layers]
+        scores = self.module(inputs.to(self.device, copy=True))
+        for hook in hooks:
+            hook.remove()
+        embeddings = calls[-1][0] if calls and calls[-1][1].shape == scores.shape else scores
+        return embeddings.cpu(), scores.cpu()
+
+    @cached_property
+    def stacked_forward(self) -> StackedForward | None:
+        """Scores for many clients at once, or None if the model has buffers, frozen weights, chance or branches."""
+        trained = {name: weight for name, weight in self.module.named_parameters() if weight.requires_grad}
+        if (
+            trained.keys() != self.module.state_dict().keys()
+            or sum(map(torch.numel, trained.values())) > _LARGEST_STACKED
+        ):
+            return None
+        if isinstance(self.module, Mlp | Cnn):
+            return self.module.forward_stacked
+        forward = vmap(partial(functional_call, copy.deepcopy(self.module).train()))
+        stacked = {name: torch.stack([weight.detach()] * 2).requires_grad_() for name, weight in trained.items()}
+        try:
+            forward(stacked, torch.zeros(2, 2, *self.shape, device=self.device)).sum().backward()
+        except (RuntimeError, TypeError):
+            return None
+        return forward
+
+
+@contextmanager
+def seeded(rng: np.random.Generator) -> Iterator[None]:
+    """Torch draws from `rng` inside the block, and the caller's own stream is left as it was."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
+        torch.manual_seed(int(rng.integers(2**63)))
+        yield
+
+
+def _usable(name: str) -> torch.device:
+    try:
+        return torch.zeros(1).to(name).add(1).cpu().to(name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f'Torch cannot compute on "{name}": {reason}. Use "cpu", or "cuda" with a GPU.') from None
+
+
+def _input_shape(kind: str, shapes: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
+    """Modalities join along their first axis if the rest agree, and are flattened if not."""
+    if kind == "mlp":
+        return (sum(map(feature_count, shapes.values())),)
+    rests = {shape[1:] for shape in shapes.values()}
+    joined = (sum(map(math.prod, shapes.values())),)
+    shape = (sum(shape[0] for shape in shapes.values()), *rests.pop()) if len(rests) == 1 else joined
+    if kind == "cnn" and not is_window(shape):
+        raise InputError(
+            f'training.model = "cnn" needs windows of shape (channel, time), of one length, at least {SHORTEST_WINDOW} '
+            f'steps, and these samples are {dict(shapes)}. Use "mlp".'
+        )
+    return shape
+
+
+def _own_module(own: UserModel, shape: tuple[int, ...], classes: int) -> nn.Module:
+    wanted = f"It must be an nn.Module that turns float32 inputs of shape (batch, *{shape}) into (batch, {classes})."
+    try:
+        if isinstance(own, nn.Module):
+            module = copy.deepcopy(own)
+        else:
+            module = own(shape, classes) if inspect.signature(own).parameters else own()
+        with torch.no_grad():
+            got = tuple(module.cpu().eval()(torch.zeros(2, *shape)).shape)
+    except Exception as error:
+        raise InputError(f"Your model failed: {error!r}. {wanted} A factory gets (input_shape, classes).") from error
+    if got != (2, classes):
+        raise InputError(f"Your model gave scores of shape {got} for two samples. {wanted}")
+    if not any(weight.requires_grad for weight in module.parameters()):
+        raise InputError("Your model has no weights to train. Let its last layer, at least, require gradients.")
+    return module

@@ -1,0 +1,36 @@
+"""Uploads of a few bits a weight: the change from the model that was sent, rounded at random so that it is unbiased."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedflight._training.tensors import Tensors
+
+
+def quantise(weights: Mapping[str, Tensor], sent: Mapping[str, Tensor], bits: int, rng: np.random.Generator) -> Tensors:
+    """Packed `levels`, and a step for each tensor. Counters, which are whole numbers, go as they are."""
+    half = 2 ** (bits - 1) - 1
+    changes = [(weights[name] - sent[name]).flatten().double().numpy() for name in _real(weights)]
+    steps = np.array([np.abs(change).max(initial=0) / half for change in changes], dtype=np.float32)
+    with np.errstate(invalid="ignore"):  # A diverged update shows in its steps.
+        scaled = np.concatenate([change / (step or 1) for change, step in zip(changes, steps, strict=True)])
+        levels = np.floor(scaled + rng.random(len(scaled))).clip(-half, half).astype(np.int64) + half
+    packed = np.packbits((levels[:, None] >> np.arange(bits)) & 1)
+    counters = {name: tensor for name, tensor in weights.items() if not tensor.is_floating_point()}
+    return {"quantised.levels": torch.from_numpy(packed), "quantised.steps": torch.from_numpy(steps), **counters}
+
+
+def restore(reply: Mapping[str, Tensor], sent: Mapping[str, Tensor], bits: int) -> Tensors:
+    sizes = {name: sent[name].numel() for name in _real(sent)}
+    digits = np.unpackbits(reply["quantised.levels"].numpy(), count=bits * sum(sizes.values())).reshape(-1, bits)
+    levels = torch.from_numpy(digits @ 2 ** np.arange(bits) - (2 ** (bits - 1) - 1)).split(list(sizes.values()))
+    return {name: reply[name] for name in sent if name not in sizes} | {
+        name: sent[name] + (step * level).view_as(sent[name])
+        for name, step, level in zip(sizes, reply["quantised.steps"], levels, strict=True)
+    }
+
+
+def _real(weights: Mapping[str, Tensor]) -> list[str]:
+    return sorted(name for name, tensor in weights.items() if tensor.is_floating_point())

@@ -1,0 +1,92 @@
+"""FedAvg: clients take SGD steps, and the server averages their weights as in the energy paper's (21)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from fedflight._training import scaling
+from fedflight._training.data.dataset import Samples
+from fedflight._training.descent import Lesson, Recipe, descend
+from fedflight._training.quantisation import quantise, restore
+from fedflight._training.randomness import Purpose, stream
+from fedflight._training.rules._rule import Job, Reply, Rule
+from fedflight._training.task import VALUE_BITS
+from fedflight._training.tensors import Tensors, section_of, weighted_mean, within
+
+
+class FedAvg(Rule):
+    """Each view has a model of its own, and a prediction adds their log-probabilities."""
+
+    def start(self, probe: Samples | None) -> Tensors:
+        state = {}
+        for view, network in self.networks.items():
+            model = network.initial
+            if probe and scaling.awaits_scaler(model):
+                model = model | scaling.scaler_of(network.inputs(probe))
+            state |= within(f"model/{view}", model)
+        return state
+
+    def model(self, state: Tensors, view: str) -> Tensors:
+        return section_of(state, f"model/{view}")
+
+    def message(self, state: Tensors, round_index: int, view: str) -> Tensors:
+        return self.model(state, view)
+
+    def recipe(self, round_index: int) -> Recipe:
+        return Recipe.of(self.task, round_index)
+
+    def update(self, jobs: Sequence[Job]) -> list[Tensors]:
+        uploads = {}
+        for view, own in self.by_view(jobs):
+            network = self.networks[view]
+            lessons = [Lesson.of(self.task, network, job.visit, job.message, job.samples) for job in own]
+            trained = descend(network, lessons, self.recipe(own[0].visit.round), together=self.together)
+            for job, lesson, weights in zip(own, lessons, trained, strict=True):
+                uploads[job] = self.upload(job, lesson.model | weights)
+        return [uploads[job] for job in jobs]
+
+    def upload(self, job: Job, trained: Tensors) -> Tensors:
+        return self._packed(trained, job.message, job.visit.round, job.visit.client)
+
+    def blank_reply(self, message: Tensors, round_index: int, view: str) -> Tensors:
+        return self._packed(message, message, round_index, 0)
+
+    def aggregate(self, state: Tensors, replies: Sequence[Reply], probe: Samples | None) -> Tensors:
+        changed = dict(state)
+        for view, own in self.by_view(replies):
+            sent = self.message(state, own[0].visit.round, view)
+            changed |= self.combine(state, view, [Reply(reply.visit, self._unpacked(reply, sent)) for reply in own])
+            if scaling.awaits_scaler(sent):
+                scaler = scaling.pooled_scaler([r.tensors for r in own], [r.visit.weight for r in own])
+                changed |= within(f"model/{view}", scaler)
+        return changed
+
+    def combine(self, state: Tensors, view: str, replies: Sequence[Reply]) -> Tensors:
+        """The part of the state that one view's replies change. Their tensors are plain weights."""
+        mean = weighted_mean([reply.tensors for reply in replies], [reply.visit.weight for reply in replies])
+        return within(f"model/{view}", mean)
+
+    def scores(self, state: Tensors, samples: Samples) -> Tensor:
+        each = [
+            network.run(self.model(state, view), network.inputs(samples))[1] for view, network in self.networks.items()
+        ]
+        return torch.stack(each).sum(dim=0)
+
+    def _packed(self, trained: Tensors, sent: Tensors, round_index: int, client: int) -> Tensors:
+        weights, bits = scaling.without_scaler(trained), self.task.settings.upload_precision
+        scaler = (
+            {name: trained[name] for name in trained.keys() - weights.keys()} if scaling.awaits_scaler(sent) else {}
+        )
+        if bits < VALUE_BITS:
+            weights = quantise(weights, sent, bits, stream(self.task.seed, Purpose.ROUNDING, round_index, client))
+        return weights | scaler
+
+    def _unpacked(self, reply: Reply, sent: Tensors) -> Tensors:
+        start, bits = scaling.without_scaler(sent), self.task.settings.upload_precision
+        return (
+            restore(reply.tensors, start, bits) if bits < VALUE_BITS else {name: reply.tensors[name] for name in start}
+        )
+
+
+RULE = FedAvg

@@ -1,0 +1,142 @@
+"""What the server and every client agree on before take-off, and what each visit asks of a client. No torch."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from fedflight._core.errors import InputError
+from fedflight._core.timeline import Timeline
+from fedflight._core.training_settings import TrainingSettings
+from fedflight._training.data.dataset import Dataset, Label
+
+VALUE_BITS = 32
+MAX_LOCAL_STEPS = 10_000
+_USUAL_PROBE = 300
+_ALL_MODALITIES = "all"
+
+
+class Task(BaseModel):
+    """It holds no sample, and travels as JSON.
+
+    A *view* is what a client senses: its own modality, or all of them if it names none. Clients with the same view
+    train the same model. `client_views` is None for a client whose modality the settings leave out.
+    `laps` has each round's lap. `probe_size` is zero unless the server is a base station.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    settings: TrainingSettings
+    algorithm: str
+    seed: int
+    labels: tuple[Label, ...]
+    shapes: dict[str, tuple[int, ...]]
+    views: dict[str, tuple[str, ...]]
+    client_views: tuple[str | None, ...]
+    laps: tuple[int, ...]
+    probe_size: int
+
+    @classmethod
+    def of(
+        cls,
+        settings: TrainingSettings,
+        dataset: Dataset,
+        *,
+        client_modalities: Sequence[str | None],
+        laps: Sequence[int],
+        has_base: bool,
+        seed: int,
+    ) -> Self:
+        if isinstance(seed, bool) or not hasattr(seed, "__index__") or seed < 0:
+            raise InputError(f"The seed is {seed!r}. Use a whole number, zero or more.")
+        shapes = dataset.train.shapes
+        if not settings.modalities and (absent := [own for own in client_modalities if own and own not in shapes]):
+            raise InputError(f'No array holds the modality "{absent[0]}". Add one, or use these: {", ".join(shapes)}.')
+        client_views = tuple(
+            _ALL_MODALITIES if own is None else own if own in shapes else None for own in client_modalities
+        )
+        views = {
+            view: (own,) if own else tuple(shapes)
+            for view, own in zip(client_views, client_modalities, strict=True)
+            if view
+        }
+        if idle := [name for name in shapes if not any(name in view for view in views.values())]:
+            raise InputError(f'training.modalities lists "{idle[0]}", which no UAV senses. Leave it out.')
+        return cls(
+            settings=settings,
+            algorithm=settings.algorithm or ("multimodal" if has_base and len(views) > 1 else "fedavg"),
+            seed=int(seed),
+            labels=dataset.labels,
+            shapes=shapes,
+            views=views,
+            client_views=client_views,
+            laps=tuple(laps),
+            probe_size=_probe_size(settings, dataset) if has_base else 0,
+        )
+
+    @classmethod
+    def along(cls, timeline: Timeline, settings: TrainingSettings, dataset: Dataset, seed: int) -> Self:
+        modalities, laps = [client.modality for client in timeline.clients], [entry.lap for entry in timeline.rounds]
+        return cls.of(settings, dataset, client_modalities=modalities, laps=laps, has_base=timeline.has_base, seed=seed)
+
+    @property
+    def rounds(self) -> int:
+        return len(self.laps)
+
+    def sample_bits(self, view: str) -> int:
+        """The size of one raw sample."""
+        return VALUE_BITS * sum(math.prod(self.shapes[name]) for name in self.views[view])
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One client's part in one round: `steps` on at most `samples` samples, with an aggregation `weight`.
+
+    `samples_before` sums the samples of the client's earlier visits, and `samples_before_in_lap` those in this lap.
+    """
+
+    round: int
+    client: int
+    view: str
+    steps: int
+    samples: int
+    weight: float = 1.0
+    samples_before: int = 0
+    samples_before_in_lap: int = 0
+
+
+def visits_along(timeline: Timeline, task: Task) -> list[list[Visit]]:
+    """Each round's visits, in order of client."""
+    planned: dict[int, float] = {}
+    used: Counter[int] = Counter()
+    used_in_lap: Counter[tuple[int, int]] = Counter()
+    schedule: list[list[Visit]] = [[] for _ in timeline.rounds]
+    for index, entry in enumerate(timeline.rounds):
+        if entry.local_steps > MAX_LOCAL_STEPS:
+            raise InputError(
+                f"learning.local_steps = {entry.local_steps}, and training takes {MAX_LOCAL_STEPS} at most."
+            )
+        amounts = entry.samples if entry.data_bits is None else entry.data_bits
+        assert amounts is not None
+        for client, weight, amount in sorted(zip(entry.participants.tolist(), entry.weights, amounts, strict=True)):
+            if (view := task.client_views[client]) is None:
+                continue
+            # Rounding the running total, not each visit, keeps a client's total true to the plan.
+            planned[client] = planned.get(client, 0) + amount / (task.sample_bits(view) if entry.samples is None else 1)
+            samples = max(1, round(planned[client]) - used[client])
+            before = used[client], used_in_lap[client, entry.lap]
+            schedule[index].append(Visit(index, client, view, entry.local_steps, samples, float(weight), *before))
+            used[client] += samples
+            used_in_lap[client, entry.lap] += samples
+    return schedule
+
+
+def _probe_size(settings: TrainingSettings, dataset: Dataset) -> int:
+    available = len(dataset.train)
+    size = settings.probe or min(_USUAL_PROBE, max(len(dataset.labels), available // 10))
+    if size >= available:
+        raise InputError(f"training.probe = {size} leaves the UAVs none of the {available} training samples. Lower it.")
+    return size
