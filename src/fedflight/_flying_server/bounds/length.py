@@ -1,0 +1,80 @@
+"""How long the path must be to meet every device's disc in every lap, and a hub."""
+
+from collections import Counter
+
+import numpy as np
+
+from fedflight._core.arrays import Array
+from fedflight._flying_server.problem import Problem
+from fedflight._flying_server.relaxation import groups
+from fedflight._numerics.touring import Demand, TourProof
+
+
+class LengthProof:
+    """The larger of two bounds: on the whole path as one tour, and on the laps as tours with free ends."""
+
+    def __init__(self, problem: Problem, stretch: Array) -> None:
+        lightest_bits = groups.lightest_by_lap(problem)
+        demands = [_uploads(problem, lightest_bits.max()), *_downloads(problem), *_hub(problem)]
+        self.whole = TourProof(problem.start_m, problem.end_m, demands, stretch)
+        self._laps = _lap_proofs(problem, lightest_bits, stretch) if len(lightest_bits) > 1 else []
+
+    @property
+    def lower_bound_m(self) -> float:
+        return max(self.whole.lower_bound_m, self._laps_m)
+
+    @property
+    def is_closed(self) -> bool:
+        return all(proof.tour is not None for proof in self._proofs)
+
+    @property
+    def is_finished(self) -> bool:
+        return all(proof.is_finished for proof in self._proofs)
+
+    def advance(self, work: int) -> None:
+        unfinished = [proof for proof in self._proofs if not proof.is_finished]
+        for proof in unfinished:
+            proof.advance(work=work // len(unfinished))
+
+    @property
+    def _laps_m(self) -> float:
+        return sum(laps * proof.lower_bound_m for proof, laps in self._laps)
+
+    @property
+    def _proofs(self) -> list[TourProof]:
+        return [self.whole, *(proof for proof, _ in self._laps)]
+
+
+def _uploads(problem: Problem, bits: float) -> Demand:
+    size = problem.min_participants
+    return Demand(problem.positions_m, np.maximum(groups.uplink_radii_m(problem, size, bits), 0), size)
+
+
+def _downloads(problem: Problem) -> list[Demand]:
+    """A device with two visits hears a broadcast. That matters only where the UAV's radio is the weaker."""
+    if problem.rounds == 1:
+        return []
+    radii_m = np.maximum(groups.broadcast_radii_m(problem, problem.download_bits[1:].min()), 0)
+    weaker = radii_m < groups.uplink_radii_m(problem, problem.min_participants, problem.upload_bits.min())
+    listeners = weaker & (groups.least_visits(problem) > 1)
+    return [Demand(problem.positions_m[listeners], radii_m[listeners])] if listeners.any() else []
+
+
+def _hub(problem: Problem) -> list[Demand]:
+    size, bits = groups.hub_size(problem), problem.upload_bits.min()
+    if size <= problem.min_participants or not (joins := groups.can_join(problem, size, bits)).any():
+        return []
+    return [Demand(problem.positions_m[joins], groups.uplink_radii_m(problem, size, bits)[joins], size, is_hub=True)]
+
+
+def _lap_proofs(problem: Problem, lightest_bits: Array, stretch: Array) -> list[tuple[TourProof, int]]:
+    """One proof for each kind of lap, with the number of such laps. A tour is as long backwards as forwards."""
+    levels, level_of_lap = groups.rounded_down(lightest_bits)
+    anchors = [tuple(problem.start_m), *[None] * (len(lightest_bits) - 2), tuple(problem.end_m)]
+    return [
+        (
+            TourProof(None if anchor is None else np.array(anchor), None, [_uploads(problem, levels[level])], stretch),
+            laps,
+        )
+        for (anchor, level), laps in Counter(zip(anchors, level_of_lap.tolist(), strict=True)).items()
+    ]

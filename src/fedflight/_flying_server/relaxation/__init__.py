@@ -1,0 +1,1 @@
+"""What every plan needs, whatever its route. The bounds and the proofs of infeasibility both rest on it."""
