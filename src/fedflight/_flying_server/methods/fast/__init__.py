@@ -3,28 +3,27 @@
 from fedflight._core.errors import NoPlanFound
 from fedflight._core.search import Search
 from fedflight._flying_server.bounds import Prover
-from fedflight._flying_server.methods.fast.workshop import Workshop
+from fedflight._flying_server.methods.fast.strategy import Strategy
 from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.scenario import FlyingServerScenario
+
+_VIOLATIONS_NAMED = 3
 
 
 def solve(scenario: FlyingServerScenario, search: Search[Decisions]) -> Decisions:
     problem = Problem(scenario)
     prover = Prover(problem, search)
     prover.start()
-    shop = Workshop(problem, search)
-    starts = shop.starts(prover.routes()[0].points_m)
-    drafts = list(starts.covering()) or list(starts.dealt())
-    first = min((shop.polish(shop.score(draft)) for draft in drafts), key=lambda scored: scored.rank)
-    shop.hand_in(first)
-    size = problem.rounds + problem.devices
-    shop.hand_in(shop.anneal(first, 0.05, 30_000 * min(size, 1000)))
-    for heat in (0.3, 0.05):
-        if search.best is None or not search.finished:
-            shop.hand_in(shop.anneal(shop.best, heat, 100_000 * min(size, 1000)))
-            prover.advance()
+    strategy = Strategy(problem, search, prover)
+    strategy.quick_steps()
+    strategy.rescue()
     if search.best is None:
-        raise NoPlanFound(f"No plan was found. The nearest miss: {shop.verdict.violations[0]}. One may still exist.")
-    search.stop_reason = "gap reached" if search.gap_reached else "work limit"
+        violations = strategy.shop.verdict.violations
+        named = "; ".join(map(str, violations[:_VIOLATIONS_NAMED]))
+        more = f"; and {len(violations) - _VIOLATIONS_NAMED} more" * (len(violations) > _VIOLATIONS_NAMED)
+        when = " before the time limit" * search.out_of_time
+        raise NoPlanFound(f"No plan was found{when}, though one may exist. The nearest miss broke: {named}{more}.")
+    strategy.search_on()
+    search.stop_reason = "gap reached" if search.gap_reached else "time limit" if search.out_of_time else "work limit"
     return search.best

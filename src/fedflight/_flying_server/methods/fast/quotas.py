@@ -6,10 +6,10 @@ from fedflight._core.arrays import IntArray
 from fedflight._flying_server.methods.fast.model import Model
 
 
-def wanted_sizes(model: Model) -> IntArray:
+def wanted_sizes(model: Model, most: int) -> IntArray:
     """Water-filling: with even data, the fewest seats that meet the limit grow as the root of a round's weight."""
     rules, weights = model.rules, model.places["mixing_weight"][1:-1]
-    least, most, root = rules["min_participants"], model.reach_m.shape[1] - 1, np.sqrt(weights / weights[-1])
+    least, root = rules["min_participants"], np.sqrt(weights / weights[-1])
     low, high = 0.0, 30.0 * most
     for _ in range(24):
         middle = (low + high) / 2

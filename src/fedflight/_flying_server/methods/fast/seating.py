@@ -85,15 +85,13 @@ class Seating:
         near = self._track.nearest_devices(np.array([mark]), self._reach_m[self._least], self._least)[0][0]
         return np.append(group, near[~np.isin(near, group)])[: self._least]
 
-    def fill(self, served: Rounds, sizes: IntArray, *, whole_track: bool) -> Rounds:
-        """Spread the rounds that are left along the track, each with up to its wanted size of the nearest devices."""
-        taken = np.array([mark for mark, _ in served])
-        open_marks = np.flatnonzero(self._crowd_miss_m <= _TOLERANCE_M)
-        if not whole_track:
-            open_marks = open_marks[(taken.min() <= open_marks) & (open_marks <= taken.max())]
-        open_marks, spare = np.union1d(open_marks, taken), len(sizes) - len(served)
-        marks = np.append(taken, open_marks[((np.arange(spare) + 0.5) / max(spare, 1) * len(open_marks)).astype(int)])
-        order, groups = np.argsort(marks, kind="stable"), [group for _, group in served] + [taken[:0]] * spare
+    def spread(self, served: Rounds, sizes: IntArray, *, whole_track: bool) -> Rounds:
+        """Add the spare rounds evenly along the track, each with up to its wanted size of the nearest devices."""
+        taken, spare = np.array([mark for mark, _ in served]), len(sizes) - len(served)
+        marks = np.flatnonzero(self._crowd_miss_m <= _TOLERANCE_M)
+        marks = np.union1d(marks if whole_track else marks[(taken.min() <= marks) & (marks <= taken.max())], taken)
+        marks = np.append(taken, marks[((np.arange(spare) + 0.5) / max(spare, 1) * len(marks)).astype(int)])
+        order, groups = np.argsort(marks, kind="stable"), [group for _, group in served] + [marks[:0]] * spare
         wanted, waiting = sizes[np.argsort(order)], np.arange(len(served), len(marks))
         for size in range(int(sizes.max()), self._least - 1, -1):
             tried = waiting[wanted[waiting] >= size]
@@ -103,6 +101,14 @@ class Seating:
                 groups[index] = group
             waiting = np.setdiff1d(waiting, tried[fits])
         return [(int(marks[index]), groups[index]) for index in order]
+
+    def gather(self, served: Rounds, sizes: IntArray, hub: IntArray) -> Rounds:
+        """Add the spare rounds where the track comes nearest the hub, each with its wanted size of those devices."""
+        mark = int(self._track.marks.query(self._track.sites_m[hub].mean(axis=0))[1])
+        served = sorted(served, key=lambda round_: round_[0])
+        before = sum(other <= mark for other, _ in served)
+        spare = [(mark, hub[:size]) for size in sizes[before : before + len(sizes) - len(served)]]
+        return served[:before] + spare + served[before:]
 
     def deal(self, quotas: IntArray, rounds: int) -> Rounds:
         """Rounds of even size that give each device exactly its quota, dealt in the order of the track."""

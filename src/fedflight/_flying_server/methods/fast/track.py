@@ -30,3 +30,7 @@ class Track:
         miss_m = away_m - reach_m[devices]
         best = np.arange(len(marks))[:, None], np.argsort(miss_m, axis=1, kind="stable")[:, :count]
         return devices[best], miss_m[best]
+
+    def clusters(self, size: int) -> IntArray:
+        """Each device with its nearest others, in shape (device, size)."""
+        return self._sites.query(self.sites_m, k=list(range(1, size + 1)))[1]

@@ -1,5 +1,7 @@
 """The steps that improve a draft, and the hand-over of the best one to the search."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fedflight._core.arrays import Array
@@ -17,6 +19,7 @@ from fedflight._flying_server.problem import Problem
 
 _COLD = 2e-3
 _MOST_POLISHES = 6
+_LITTLE_WAITING = 0.2
 
 
 class Workshop:
@@ -54,13 +57,29 @@ class Workshop:
                 break
         return scored
 
-    def anneal(self, scored: Scored, heat: float, work: int) -> Scored:
-        """Anneal and polish. `heat` is the first temperature, over a round's share of the energy above the floor."""
-        unit_j, search = self._unit_j(scored), self._search
-        cooled = self._annealer.anneal(
-            scored.draft, heat * unit_j, min(_COLD, heat / 10) * unit_j, work, lambda: search.out_of_time
-        )
-        return self.polish(cooled)
+    def waits_little(self, scored: Scored) -> bool:
+        """Whether the flight is so much longer than the computation that polishing will find time for it all."""
+        length_m = np.hypot(*np.diff(self._airways.waypoints_m(scored.draft.stops_m), axis=0).T).sum()
+        compute_m = scored.draft.compute_s(self._problem).sum() * self.model.rules["cruise_mps"]
+        return bool(compute_m < _LITTLE_WAITING * length_m)
+
+    def anneal(self, scored: Scored, heat: float, work: int, *, waiting: bool = True) -> Scored:
+        """Anneal and polish. `heat` is the first temperature, over a round's share of the energy above the floor.
+
+        Without `waiting`, the annealer takes hovering to be free. Each change of participants changes how long they
+        compute, and the price of that would hide the far smaller one of the radio.
+        """
+        annealer, unit_j = self._annealer, self._unit_j(scored)
+        if not waiting:
+            flying_w = np.linspace(0, self.model.rules["flight_w"], len(self.model.waiting_w))
+            annealer = replace(annealer, model=self.model._replace(waiting_w=flying_w))
+        hot_j, cold_j = heat * unit_j, min(_COLD, heat / 10) * unit_j
+        cooled = annealer.anneal(scored.draft, hot_j, cold_j, work, lambda: self._search.out_of_time)
+        return self.polish(cooled if waiting else self.score(cooled.draft))
+
+    def heat_to_cross_site(self, scored: Scored) -> float:
+        """The heat at which a round might fly its share of the site's width."""
+        return self.model.rules["extent_m"] * self._j_per_m / self._problem.rounds / self._unit_j(scored)
 
     def hand_in(self, scored: Scored) -> None:
         if self.best is None or scored.rank < self.best.rank:
@@ -68,6 +87,4 @@ class Workshop:
             self.verdict = self._search.offer(decisions_of(self._problem, self._airways, scored.draft))
 
     def _unit_j(self, scored: Scored) -> float:
-        """A draft that breaks a limit may yet have to fly across the site."""
-        to_come_j = min(scored.miss, 1.0) * self.model.rules["extent_m"] * self._j_per_m * (self._search.best is None)
-        return max(scored.energy_j - self._floor_j, to_come_j, 1e-6) / self._problem.rounds
+        return max(scored.energy_j - self._floor_j, 1e-6) / self._problem.rounds
