@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ _DELIMITERS = "\t;|, "
 _SAMPLE_ROWS = 200
 _END = "\N{SYMBOL FOR END OF TEXT}"
 _NO_VALUE = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none"))
+_TOTAL = re.compile(r"(grand )?(totals?|sum|average):?", re.IGNORECASE)
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_DECIMAL_MARK = {
@@ -111,17 +113,18 @@ def parse_table(text: str, *, is_header: HeaderTest | None = None, max_rows: int
 def table_of(
     rows: NumberedRows, *, is_header: HeaderTest | None = None, max_rows: int | None = None, delimiter: str = ","
 ) -> TextTable:
-    """The table among `rows`, without its titles, comments, blank rows, repeated headers and notes at the foot."""
+    """The table among `rows`, without its titles, comments, blank rows, repeated headers, total and footnotes."""
     trimmed = ((number, [cell.strip() for cell in cells]) for number, cells in rows)
     filled = list(islice(((number, cells) for number, cells in trimmed if any(cells)), _rows_to_read(max_rows)))
     if not filled:
         raise InputError("the table is empty. Give a row of column names, and a row for each entry under it.")
     at = _header_index([cells for _, cells in filled[:_SAMPLE_ROWS]], is_header)
-    header, width = _uncommented(filled[at][1], delimiter), len(_uncommented(filled[at][1], delimiter))
+    header = _uncommented(filled[at][1], delimiter)
+    width = len(header)
     body = [row for row in filled[at + 1 :] if row[1] != filled[at][1] and not _is_comment(row[1], header, delimiter)]
     if max_rows is not None and (len(body) > max_rows or len(filled) == _rows_to_read(max_rows)):
         raise InputError(f"the table has more than {max_rows} rows, which is the limit. Split it.")
-    body = _without_footnotes(body) if _filled(header) > 1 else body
+    body = _without_total(_without_footnotes(body)) if _filled(header) > 1 else body
     for number, cells in body:
         if any(cells[width:]):
             raise InputError(
@@ -165,7 +168,8 @@ def _fit(sample: list[Cells], delimiter: str, is_header: HeaderTest | None) -> t
     """How well a delimiter parts the sample. Spaces also occur within cells, so they are the last resort."""
     widths = Counter(len(cells) for cells in sample if len(cells) > 1)
     regular = max(widths.values(), default=0)
-    has_header = is_header is not None and any(is_header(_uncommented(cells, delimiter)) for cells in sample if cells)
+    headers = (_uncommented(cells, delimiter) for cells in sample if len(cells) > (delimiter == " "))
+    has_header = is_header is not None and any(map(is_header, headers))
     parts_most = 2 * widths.total() >= sum(map(any, sample)) - 1
     return has_header, delimiter != " " and parts_most, regular
 
@@ -200,6 +204,11 @@ def _without_footnotes(body: list[tuple[int, list[str]]]) -> list[tuple[int, lis
     return body[: next(apart, len(body))]
 
 
+def _without_total(body: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    labels = [bool(_TOTAL.fullmatch(next(filter(None, cells)))) for _, cells in body]
+    return body[:-1] if labels[-1:] == [True] and not any(labels[:-1]) else body
+
+
 def _rows_to_read(max_rows: int | None) -> int | None:
     return None if max_rows is None else 2 * max_rows + _SAMPLE_ROWS
 
@@ -209,7 +218,8 @@ def _filled(cells: Cells) -> int:
 
 
 def _plain(cell: str) -> str:
-    return _SPACED_THOUSANDS.sub("", cell.replace("\N{MINUS SIGN}", "-").removeprefix("'"))
+    text = unicodedata.normalize("NFKC", cell)
+    return _SPACED_THOUSANDS.sub("", text.replace("\N{MINUS SIGN}", "-").removeprefix("'"))
 
 
 def _readings(text: str) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """What a site file says about each site besides its place: its id, and the defaults that it overrides."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -27,7 +28,8 @@ def read_ids(table: TextTable, chosen: Mapping[str, str], *, are_labels: bool = 
     ids: list[Document] = []
     first_row: dict[str, int] = {}
     uses: Counter[str] = Counter()
-    for row, cell in enumerate(table.column(column)):
+    for row, written in enumerate(table.column(column)):
+        cell = " ".join(unicodedata.normalize("NFC", written).split())
         first = first_row.setdefault(cell, row)
         if cell and table.row_numbers[first] != table.row_numbers[row] and not may_repeat:
             remedy = f"Rename one, or have ids made up with {choice({'id': ''})}."

@@ -3,11 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from fedflight._core import units
 from fedflight._core.errors import InputError
-from fedflight._core.tables import Cells
+from fedflight._core.tables import Cells, TextTable, is_blank
 
 COORDINATES = {
     "lat": ("lat", "latitude", "gpslat", "gpslatitude", "decimallatitude", "latitud", "breitengrad"),
@@ -29,13 +30,22 @@ _UNITS = {unit.lower() for dimension in units.DIMENSIONS for unit in (*dimension
 
 @lru_cache(maxsize=4096)
 def name_and_unit(header: str) -> tuple[str, str]:
-    """ "Max power (dBm)" and "max_power_dBm" both give ("maxpower", "dBm")."""
+    """The headers "Max power (dBm)" and "max_power_dBm" both give ("maxpower", "dBm")."""
     name, unit = unicodedata.normalize("NFKC", header[:200]).strip(), ""
     if bracketed := _UNIT_IN_BRACKETS.fullmatch(name):
         name, unit = bracketed.groups()
     elif (worded := _UNIT_AS_WORD.fullmatch(name)) and worded[2].lower() in (*_UNITS, *_UNIT_WORDS):
         name, unit = worded.groups()
-    return squeezed(name), _UNIT_WORDS.get(unit.lower(), unit)
+    return squeezed(name), _UNIT_WORDS.get(unit.lower(), unit.replace(" ", ""))
+
+
+def with_units_in_header(table: TextTable) -> TextTable:
+    """Loggers and reports often give the units in a second row of the header."""
+    written = [cell.strip("()[]") for cell in table.rows[0]] if len(table.rows) > 1 else ["?"]
+    if not all(is_blank(unit) or unit.lower() in (*_UNITS, *_UNIT_WORDS) for unit in written):
+        return table
+    header = [name if is_blank(unit) else f"{name} ({unit})" for name, unit in zip(table.header, written, strict=True)]
+    return replace(table, header=header, rows=table.rows[1:], row_numbers=table.row_numbers[1:])
 
 
 def squeezed(name: str) -> str:

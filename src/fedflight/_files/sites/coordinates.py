@@ -41,6 +41,8 @@ def read_degrees(table: TextTable, column: int, key: str) -> Array:
     """Decimal degrees, or degrees with minutes and seconds, with a sign or a letter of the compass."""
     letters, most = ("NS", 90) if key == "lat" else ("EW", 180)
     hemisphere = name_and_unit(table.header[column])[1].upper().removeprefix("°").strip()
+    if hemisphere.startswith("RAD"):
+        raise InputError(f'the column "{table.header[column]}" is in radians. Convert it to degrees.')
     degrees = []
     for row, cell in enumerate(table.column(column)):
         value = _angle_deg(cell, letters, hemisphere)

@@ -67,6 +67,8 @@ def _placemark(number: int, mark: Element) -> Feature:
     attributes |= {data.get("name", ""): data.text or "" for data in mark.iterfind(".//{*}SimpleData")}
     if name := _text(mark, "name"):
         attributes = {key: value for key, value in attributes.items() if key.lower() != "name"} | {"name": name}
+    if all(mark.find(f".//{{*}}{tag}") is None for tag in ("coordinates", "coord", "Location")):
+        return Feature(number, None, attributes)
     try:
         return Feature(number, shapely.GeometryCollection(list(_shapes(mark))), attributes)
     except (ValueError, IndexError, shapely.errors.ShapelyError):

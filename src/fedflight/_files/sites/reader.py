@@ -13,7 +13,7 @@ from fedflight._core.schema import Document
 from fedflight._core.tables import Cells, TextTable, parse_table
 from fedflight._files.sites import coordinates
 from fedflight._files.sites.attributes import override_keys, read_ids, read_overrides
-from fedflight._files.sites.columns import COORDINATES, find_place_columns, place_forms
+from fedflight._files.sites.columns import COORDINATES, find_place_columns, place_forms, with_units_in_header
 from fedflight._files.sites.source import GIS_SUFFIXES, TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Source
 
 
@@ -44,7 +44,7 @@ def _from_map(source: Source, text: str) -> tuple[TextTable, Array, str]:
 
 
 def _from_table(source: Source, text: str) -> tuple[TextTable, Array, str]:
-    table = _read_table(source, text)
+    table = with_units_in_header(_read_table(source, text))
     columns = find_place_columns(table.header, source.columns)
     if not table.rows:
         raise InputError("there is a header, but no site under it. Add a row for each.")

@@ -1,0 +1,55 @@
+import csv
+import json
+from xml.etree import ElementTree
+
+import pyogrio
+import pytest
+import shapely
+from pyproj import Geod
+from support.field_plans import IDS, fleet_plan, server_plan
+
+import fedflight
+
+POND = {"no_fly": [{"id": "pond\x07", "corners": [{"x": 100, "y": 100}, {"x": 100, "y": 200}, {"x": 200, "y": 200}]}]}
+
+
+def rows_of(plan, path):
+    fedflight.export(plan, path)
+    with path.open(newline="", encoding="utf-8") as table:
+        return list(csv.DictReader(table))
+
+
+def test_geojson_has_the_path_stops_devices_and_zones(tmp_path):
+    (path,) = fedflight.export(server_plan({"airspace": POND}), tmp_path / "m.geojson").files
+    features = json.loads(path.read_text())["features"]
+    roles = [feature["properties"]["role"] for feature in features]
+    assert roles == ["path", *["stop"] * 3, "home", *["device"] * 4, "no-fly"]
+    assert Geod(ellps="WGS84").geometry_length(shapely.geometry.shape(features[0]["geometry"])) == pytest.approx(
+        1400, 1e-5
+    )
+    assert [feature["properties"]["name"] for feature in features[5:9]] == list(IDS)
+    (ring,) = features[-1]["geometry"]["coordinates"]
+    assert ring[0] == ring[-1] and shapely.LinearRing(ring).is_ccw
+
+
+def test_kml_opens_in_gdal_and_ids_stay_text(tmp_path):
+    (path,) = fedflight.export(server_plan({"airspace": POND}), tmp_path / "m.kml").files
+    assert pyogrio.list_layers(path)[:, 0].tolist() == ["Paths", "Stops", "Homes", "Devices", "No-fly zones"]
+    assert fedflight.init("flying-server", tmp_path / "s.toml", path, layer="Devices").devices.ids == IDS
+    assert ElementTree.parse(path).find(".//{*}b") is None
+    line = shapely.from_wkb(pyogrio.raw.read(path, layer="Paths")[2][0])
+    assert line.coords[0] == (-117.08, 46.78, 50)
+
+
+def test_the_schedule_has_a_row_for_each_participant_and_no_formula(tmp_path):
+    rows = rows_of(server_plan(), tmp_path / "m.csv")
+    assert [row["participant"] for row in rows] == ["'=1+1", "<b>&", "'=1+1", "<b>&", "third", "fourth"]
+    assert [float(row["hold_s"]) for row in rows] == [2.2] * 5 + [1.7]
+    first = {key: float(rows[0][key]) for key in ("round", "x_m", "y_m", "arrival_s", "end_s", "weight")}
+    assert list(first.values()) == pytest.approx([0, 300, 0, 50 / 3 + 30, 50 / 3 + 32.2, 0.5], abs=1e-3)
+    assert float(rows[0]["lon"]) == pytest.approx(-117.0761, abs=1e-4)
+
+
+def test_a_schedule_needs_no_origin_and_serves_a_fleet(tmp_path):
+    rows = rows_of(fleet_plan({"mission.origin": None}), tmp_path / "m.csv")
+    assert [(row["uav"], row["x_m"], row["lat"]) for row in rows] == [("a/1", "200.0", ""), ("b", "100.0", "")] * 2
