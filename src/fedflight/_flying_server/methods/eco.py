@@ -14,11 +14,9 @@ def solve(scenario: FlyingServerScenario, search: Search[Decisions]) -> Decision
     search.notes.append("Started as in the paper, with all devices in every round.")
     run_both_phases(model, all_devices_start(model), search)
     if search.best is None:
-        search.notes[-1] = "Started from a tour of the devices, as the paper's start with all devices led to no plan."
+        search.notes[-1] = "Started from a tour of the devices, as the paper's start with all devices gave no plan."
         run_both_phases(model, tour_start(model, search.seed), search)
     if search.best is None:
-        raise NoPlanFound(
-            f"No plan was found: eco ended on one that breaks a limit from both of its starts ({search.stop_reason}). "
-            "One may still exist. Try the method fast."
-        )
+        cause = "the time limit came first" if search.out_of_time else "eco broke a limit from both of its starts"
+        raise NoPlanFound(f"No plan was found: {cause}. One may still exist. Try the method fast.")
     return search.best

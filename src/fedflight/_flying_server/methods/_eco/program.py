@@ -19,6 +19,8 @@ _LEAST_POWER_SHARE = 1e-4
 # Missing a limit by its whole size costs as much as flying for this long.
 _SLACK_PRICE_S = 1e4
 _NEGLIGIBLE_SLACK = 1e-6
+# The objective is divided by the current cost, which can be lost in the rounding error of the flight.
+_LEAST_SCALE_J = 0.01
 # The programs are scaled already, and short steps keep Clarabel from stalling on exponential cones.
 _QUICK = {"equilibrate_enable": False, "iterative_refinement_enable": False, "max_step_fraction": 0.9}
 _CAREFUL = {"max_step_fraction": 0.8, "tol_gap_abs": 1e-6, "tol_gap_rel": 1e-6}
@@ -54,7 +56,7 @@ class _Program:
     def solve(self, search: Search[Decisions]) -> Point | None:
         shortfall = sum((cp.sum(slack) for slack in self.slacks), cp.Constant(0))
         price_j = _SLACK_PRICE_S * self.model.flight_power_w
-        known_cost_j = self.point.cost_j if np.isfinite(self.point.cost_j) else 1.0
+        known_cost_j = max(self.point.cost_j, _LEAST_SCALE_J) if np.isfinite(self.point.cost_j) else 1.0
         scale_j = price_j / 100 if self.slacks else known_cost_j
         program = cp.Problem(cp.Minimize((self.energy_j + price_j * shortfall) / scale_j), self.constraints)
         for settings in (_QUICK, _CAREFUL):
@@ -64,9 +66,9 @@ class _Program:
         else:
             return None
         missed = float(shortfall.value) if shortfall.value > _NEGLIGIBLE_SLACK else 0.0
-        stops_m = self.point.stops_m + LENGTH_UNIT_M * self.moves.value
+        moves, log_power, data = (np.asarray(each.value) for each in (self.moves, self.log_power, self.data))
         cost_j = float(self.energy_j.value) + price_j * missed
-        return Point(self.links, stops_m, self.log_power.value, self.data.value, missed, cost_j)
+        return Point(self.links, self.point.stops_m + LENGTH_UNIT_M * moves, log_power, data, missed, cost_j)
 
     def _slack(self, size: int = 1) -> cp.Expression:
         if not self.point.shortfall:
