@@ -1,0 +1,94 @@
+"""Sweeps."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fedflight._core.errors import InputError
+from fedflight._core.storage import StrPath, write_csv, write_text
+from fedflight._files.overrides import Overrides
+from fedflight._missions.kinds import Method
+from fedflight._studies.runner import OnProgress, Runner
+from fedflight._studies.sweep.results import collect
+from fedflight._studies.sweep.study import Study, SweepSource
+
+Methods = Iterable[str | Method] | Mapping[str, str | Method]
+
+
+@dataclass(frozen=True, eq=False)
+class SweepResult:
+    """`rows` are those of `results.csv`, ready for `pandas.DataFrame`. `ran` runs were new, and `reused` stored."""
+
+    folder: Path
+    ran: int
+    reused: int
+    rows: tuple[dict[str, Any], ...] = field(repr=False)
+    _card: str = field(repr=False)
+
+    @property
+    def statuses(self) -> dict[str, int]:
+        """How many rows have each status."""
+        return dict(Counter(row["status"] for row in self.rows).most_common())
+
+    def _repr_html_(self) -> str:
+        return self._card
+
+
+def sweep(
+    source: SweepSource,
+    folder: StrPath,
+    *,
+    methods: Methods = (),
+    overrides: Overrides | None = None,
+    model: Any = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    time_limit_s: float | None = None,
+    retry_failed: bool = False,
+    on_progress: OnProgress | None = None,
+) -> SweepResult:
+    """Run a grid of scenarios, methods and seeds, and write `results.csv` and `report.html` into `folder`.
+
+    `source` is a sweep file, or a mapping of the same shape. `methods` race those that it lists: built-in names or
+    functions `(scenario, search) -> decisions`, in a list, or in a mapping that names them. Each run is stored as
+    it ends, and a second call does only what is missing. `workers` is the number of local processes, where 0 is
+    this one; `scheduler` is the address of a Dask cluster. `on_progress` gets `(done, total, note)`.
+    """
+    folder = Path(folder)
+    study = Study(source, _named(methods), overrides or {}, model)
+    with Runner(
+        folder,
+        workers=workers,
+        scheduler=scheduler,
+        time_limit_s=time_limit_s,
+        retry_failed=retry_failed,
+        most_units=study.runs,
+    ) as runner:
+        runner.finish((unit for race in study.races() for unit in race.units.values()), study.runs, on_progress)
+    rows = tuple(collect(study, runner.stored, folder / "plans"))
+    write_csv(folder / "results.csv", list(rows[0]), (list(row.values()) for row in rows))
+
+    from fedflight._report.sweep_page import Comparison  # Matplotlib is slow to import, and a refusal must be quick.
+
+    comparison = Comparison(rows, study.grid.labels, study.objective, study.unit)
+    write_text(folder / "report.html", comparison.page())
+    return SweepResult(folder, runner.ran, runner.reused, rows, comparison.card())
+
+
+def _named(methods: Methods) -> dict[str, str | Method]:
+    if isinstance(methods, str) or callable(methods):
+        methods = [methods]
+    pairs = methods.items() if isinstance(methods, Mapping) else ((_name(method), method) for method in methods)
+    named: dict[str, str | Method] = {}
+    for name, method in pairs:
+        if not (isinstance(method, str) or callable(method)):
+            raise InputError(f"methods holds {method!r}. Give a built-in name, or a function (scenario, search).")
+        if named.setdefault(str(name), method) != method:
+            raise InputError(f'Two methods are called "{name}". Name them in a mapping, like {{"mine": function}}.')
+    return named
+
+
+def _name(method: str | Method) -> str:
+    return method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)

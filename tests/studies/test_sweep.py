@@ -1,0 +1,225 @@
+import json
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import tomli_w
+from scipy import stats
+from support import CASES, ROOT
+from support.sweeps import RACE, overhead, read_results, small_sweep
+
+import fedflight
+from fedflight._report.sweep_charts import mean_and_margin
+from fedflight._studies.sweep.study import Study
+
+RACE_COMMAND = ("sweep", "sweep.toml", "-o", "out", "--method", "my_scheduler:nearest_first", "--workers", "0")
+
+
+def sweep(folder, methods=(overhead,), **changes):
+    return fedflight.sweep(small_sweep(**changes), folder, methods=methods, workers=0)
+
+
+def scenarios(**changes):
+    races = Study(small_sweep(**changes), {"overhead": overhead}, {}, None).races()
+    return [fedflight.load_scenario(race.units["overhead"].inputs["scenario"]) for race in races]
+
+
+def stay_home(scenario, search):
+    return fedflight.complete(scenario, [[-5000, 0]] * 3, [[0], [1], [2]])
+
+
+def crash(scenario, search):
+    raise KeyError("<script>=oops")
+
+
+@pytest.fixture
+def own_modules(tmp_path, monkeypatch):
+    """Makes `tmp_path` the working directory, and forgets what is imported from it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield
+    sys.modules.pop("my_scheduler", None)
+
+
+def test_rows_are_the_grid_in_order_and_agree_with_plan(tmp_path):
+    grid = {"learning": {"model_size": ["1 Mb", "2 Mb"]}, "uav.speed": ["8 m/s", "12 m/s"]}
+    result = sweep(tmp_path, grid=grid)
+    rows = read_results(tmp_path)
+    assert [(row["learning.model_size"], row["uav.speed (m/s)"], row["seed"]) for row in rows] == [
+        (size, speed, seed) for size in ("1 Mb", "2 Mb") for speed in ("8.0", "12.0") for seed in "01"
+    ]
+    assert [float(row["objective"]) for row in rows] == [row["objective"] for row in result.rows]
+    alone = fedflight.plan(scenarios(grid=grid)[-1], overhead, seed=1, gap=1)
+    assert (result.rows[-1]["objective"], result.rows[-1]["gap"]) == (alone.objective, alone.gap)
+    assert "overhead" in result._repr_html_()
+
+
+def test_a_wider_sweep_reuses_what_is_stored(tmp_path):
+    sweep(tmp_path, grid={"uav.speed": ["8 m/s"]})
+    wider = sweep(tmp_path, grid={"uav.speed": ["12 m/s", "8000e-3 m/s"]}, seeds=3)
+    assert (wider.ran, wider.reused) == (4, 2)
+
+
+def test_every_kind_of_failure_is_a_row_with_its_cause(tmp_path):
+    methods = [overhead, stay_home, crash, lambda scenario, search: None, lambda scenario, search: 3]
+    named = dict(zip(["overhead", "stay home", "<b>crash</b>", "nothing", "odd"], methods, strict=True))
+    result = sweep(tmp_path, named, seeds=1, grid={"learning.min_participants": [1, 9]})
+    statuses = [row["status"] for row in result.rows]
+    assert statuses == ["feasible", "infeasible plan", "failed", "none found", "refused", *["infeasible"] * 5]
+    causes = [row["cause"] for row in result.rows]
+    assert causes[0] is None and "power" in causes[1] and "KeyError" in causes[2] and "No plan exists" in causes[5]
+    assert result.rows[1]["gap"] is None
+    page = (tmp_path / "report.html").read_text()
+    assert "&lt;script&gt;=oops" in page and "<script" not in page and "<b>crash" not in page
+
+
+def test_methods_share_the_best_bound_that_no_plan_refutes(tmp_path):
+    def claiming(share):
+        def method(scenario, search):
+            decisions = overhead(scenario, search)
+            search.prove(share * search.offer(decisions).objective, "a claim")
+            return decisions
+
+        return method
+
+    result = sweep(tmp_path, {"weak": claiming(0.2), "strong": claiming(0.9), "false": claiming(2)}, seeds=1)
+    assert [row["gap"] for row in result.rows] == pytest.approx([0.1] * 3)
+
+
+def test_values_that_clash_only_with_each_other_are_rows(tmp_path):
+    result = sweep(tmp_path, seeds=1, set={}, grid={"mission.rounds": [3, 12], "learning.laps": [1, 4]})
+    assert [row["status"] for row in result.rows] == ["feasible", "refused", "feasible", "feasible"]
+    assert "learning.laps" in result.rows[1]["cause"]
+
+
+def test_kept_plans_pass_check(tmp_path):
+    for row in sweep(tmp_path, keep_plans=True).rows:
+        plan = fedflight.load_plan(tmp_path / "plans" / f"{row['run']}.json")
+        assert plan.feasible and (plan.objective, plan.method) == (row["objective"], "overhead")
+
+
+def test_random_sites_follow_the_seed_and_not_the_other_values():
+    grid = {"random_sites.devices.count": [3, 200], "uav.speed": ["8 m/s", "9 m/s"]}
+    few, other_seed, faster, _, many, *_ = (scenario.devices.positions_m for scenario in scenarios(grid=grid))
+    assert np.array_equal(few, faster) and np.array_equal(few, many[:3])
+    assert not np.isin(few, other_seed).any()
+    assert np.abs(many - [500, 0]).max(axis=0) == pytest.approx([300, 300], abs=10)
+
+
+def test_clustered_sites_lie_about_their_centres():
+    scatter = {"count": 400, "width": "50 km", "centre": {"x": 0, "y": 0}, "clusters": 2, "spread": "20 m"}
+    positions_m = scenarios(random_sites={"devices": scatter})[0].devices.positions_m
+    assert positions_m[::2].std(axis=0) == pytest.approx([20, 20], rel=0.2)
+    assert positions_m.std(axis=0).max() > 200
+
+
+def test_a_random_fleet_keeps_its_modalities_in_proportion():
+    sites = {"uavs": {"count": 4, "width": "0 m"}, "targets": {"count": 5, "width": "100 m"}}
+    fleet = scenarios(scenario=CASES / "fleet" / "paper-20.toml", random_sites=sites)[0]
+    assert fleet.uavs.each("modality") == ["acc", "acc", "gyro", "gyro"]
+    assert fleet.uavs.positions_m.tolist() == [[1800, 0]] * 4 and len(fleet.targets) == 5
+
+
+def test_paths_start_from_the_sweep_file(tmp_path):
+    shutil.copy(RACE / "site.toml", tmp_path)
+    for name, x in (("near.csv", 100), ("far.csv", 900)):
+        (tmp_path / name).write_text(f"x,y\n{x},400\n")
+    settings = small_sweep(
+        scenario="site.toml", seeds=1, random_sites={}, grid={"devices.file": ["near.csv", "far.csv"]}
+    )
+    (tmp_path / "sweep.toml").write_text(tomli_w.dumps(settings))
+    races = Study(tmp_path / "sweep.toml", {"overhead": overhead}, {}, None).races()
+    assert [race.units["overhead"].inputs["scenario"]["devices"]["sites"][0]["x"] for race in races] == [100, 900]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format": 2}, "format = 2 is unknown"),
+        ({"seed": 3}, "Did you mean seeds"),
+        ({"seeds": 0}, "must be a count"),
+        ({"seeds": 10**12}, "must be a count"),
+        ({"seeds": [1, 1]}, "twice"),
+        ({"seeds": [-1]}, "seeds"),
+        ({"methods": ["os:system"]}, "names code"),
+        ({"methods": ["ecoo"]}, "Did you mean eco"),
+        ({"methods": []}, "methods is empty"),
+        ({"scenario": "absent.toml"}, "no such file"),
+        ({"scenario": 3}, "must name a scenario file"),
+        ({"grid": {"uav.speed": "8 m/s"}}, "needs a list"),
+        ({"grid": {"uav.speed": []}}, "needs a list"),
+        ({"grid": {"uav.sped": ["8 m/s"]}}, "Did you mean speed"),
+        ({"grid": {"uav.speed": ["8 m/s", 9]}}, "uav.speed = 9 has no unit"),
+        ({"grid": {"uav.speed": ["8 m/s", "9 m/s"], "uav.altitude": ["80 m", "9 s"]}}, 'altitude = "9 s"'),
+        ({"grid": {"mission.rounds": [4]}}, "which .set. fixes"),
+        ({"grid": {f"uav.key{n}": list(range(10)) for n in range(30)}}, "the limit is 100,000"),
+        ({"random_sites": {"devices": {"count": 3, "width": 600}}}, "random_sites.devices.width = 600 has no unit"),
+        ({"random_sites": {"devices": {"count": 3, "width": "6 m"}}}, "centre is missing"),
+        ({"random_sites": {"device": {}}}, "Did you mean devices"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(tmp_path, changes, message):
+    with pytest.raises(fedflight.InputError, match=message):
+        fedflight.sweep(small_sweep(**{"methods": ["eco"]} | changes), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_two_methods_need_two_names(tmp_path):
+    with pytest.raises(fedflight.InputError, match="Name them in a mapping"):
+        sweep(tmp_path, [lambda scenario, search: 1, lambda scenario, search: 2])
+
+
+def test_the_interval_is_students():
+    values = [3.0, 4.5, 9.0, 5.0]
+    mean, margin = mean_and_margin(values)
+    assert (mean - margin, mean + margin) == pytest.approx(tuple(stats.ttest_1samp(values, 0).confidence_interval()))
+
+
+def test_the_command_reruns_a_method_whose_source_changed(tmp_path, cli, own_modules):
+    (tmp_path / "sweep.toml").write_text(tomli_w.dumps(small_sweep()))
+    source = (RACE / "my_scheduler.py").read_text()
+    ran = []
+    for text in (source, source, source.replace("400, 200", "300, 150")):
+        (tmp_path / "my_scheduler.py").write_text(text)
+        sys.modules.pop("my_scheduler", None)
+        status, out, _ = cli(*RACE_COMMAND, "--json")
+        assert status == 0
+        ran.append(json.loads(out)["ran"])
+    assert ran == [2, 0, 2]
+
+
+def test_the_documented_race(tmp_path, cli, own_modules):
+    shutil.copytree(RACE, tmp_path, dirs_exist_ok=True)
+    manual = (ROOT / "docs" / "sweeps.md").read_text()
+    assert all((RACE / name).read_text() in manual for name in ("my_scheduler.py", "sweep.toml"))
+    smaller = (RACE / "sweep.toml").read_text().replace("seeds = 5", "seeds = 1").replace('"1 Mb", "2 Mb", ', "")
+    (tmp_path / "sweep.toml").write_text(smaller)
+    status, *_ = cli(*RACE_COMMAND)
+    fast, eco, mine = read_results(tmp_path / "out")
+    assert status == 0 and [fast["method"], eco["method"]] == ["fast", "eco"]
+    assert fast["status"] == mine["status"] == "feasible"
+    assert fast["lower_bound"] == mine["lower_bound"]
+    assert float(fast["lower_bound"]) <= float(fast["objective"]) < float(mine["objective"])
+
+
+def test_training_matches_train_and_follows_the_datas_contents(tmp_path):
+    pytest.importorskip("torch")
+
+    def save_data(noise):
+        for seed, part in enumerate(("train", "test")):
+            labels = np.arange(90) % 3
+            np.savez(
+                tmp_path / part, y=labels, x=labels[:, None] + np.random.default_rng(seed).normal(0, noise, (90, 4))
+            )
+
+    settings = {"train": True, "keep_plans": True, "set": {"mission.rounds": 3, "training.data": str(tmp_path)}}
+    save_data(noise=1.0)
+    row = sweep(tmp_path / "out", **settings).rows[1]
+    history = fedflight.train(tmp_path / "out" / "plans" / f"{row['run']}.json", seed=1)
+    assert row["accuracy"] == history.accuracy[-1]
+    assert "Test accuracy" in (tmp_path / "out" / "report.html").read_text()
+    assert sweep(tmp_path / "out", **settings).ran == 0
+    save_data(noise=0.5)
+    assert sweep(tmp_path / "out", **settings).ran == 2
