@@ -6,7 +6,7 @@ from fedflight._core.arrays import Array, IntArray
 from fedflight._fleet.mission_clock.paths import Paths
 from fedflight._fleet.mission_clock.problem import Link
 
-# A step covers at most this share of the slant range. Five Gauss points then give the bits to about 1e-9.
+# A step covers at most this share of the slant range. Five Gauss points then give the bits to better than 1e-6.
 _STEP_SHARE = 0.2
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
 _NEWTON_STEPS = 8
@@ -49,19 +49,21 @@ class _Step:
 
     def __init__(self, link: Link, transfers: IntArray, offset_m: Array, velocity_mps: Array) -> None:
         self._link, self._transfers, self._offset_m, self._velocity_mps = link, transfers, offset_m, velocity_mps
-        self._square_speed = np.sum(velocity_mps**2, axis=1)
+        self._square_speed = np.maximum(np.sum(velocity_mps**2, axis=1), 1e-100)
+        self._nearest_s = -np.sum(offset_m * velocity_mps, axis=1) / self._square_speed
 
     def only(self, chosen: Array) -> "_Step":
         return _Step(self._link, self._transfers[chosen], self._offset_m[chosen], self._velocity_mps[chosen])
 
     def longest_s(self) -> Array:
         slant_m = np.hypot(np.hypot(*self._offset_m.T), self._link.altitude_m[self._transfers])
-        return _STEP_SHARE * slant_m / np.sqrt(np.maximum(self._square_speed, 1e-100))
+        step_s = _STEP_SHARE * slant_m / np.sqrt(self._square_speed)
+        # A loss that depends on the elevation has a kink above the base, so no step runs past the nearest point.
+        return np.where(self._nearest_s > 1e-6 * step_s, np.minimum(step_s, self._nearest_s), step_s)
 
     def within_reach_s(self, step_s: Array) -> tuple[Array, Array]:
         """When, within the step, the UAV enters the disc in which bits flow and when it leaves. Equal if never."""
-        square_speed = np.maximum(self._square_speed, 1e-100)
-        nearest_s = -np.sum(self._offset_m * self._velocity_mps, axis=1) / square_speed
+        square_speed, nearest_s = self._square_speed, self._nearest_s
         nearest_m = np.hypot(*(self._offset_m + self._velocity_mps * nearest_s[:, None]).T)
         reach_m = np.maximum(self._link.reach_m[self._transfers], 0)
         half_s = np.sqrt(np.maximum(reach_m**2 - nearest_m**2, 0) / square_speed)

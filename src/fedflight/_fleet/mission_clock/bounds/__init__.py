@@ -1,0 +1,107 @@
+"""Lower bounds on the mission time, and the proof that a battery is too small. docs/fleet-mission-clock.md proves each."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fedflight._core.arrays import Array, IntArray
+from fedflight._core.errors import Infeasible
+from fedflight._core.search import Search
+from fedflight._fleet.mission_clock.bounds.barriers import barriers
+from fedflight._fleet.mission_clock.bounds.groups import Group
+from fedflight._fleet.mission_clock.bounds.relaxation import Relaxation
+from fedflight._fleet.mission_clock.infeasibility import battery_remedies
+from fedflight._fleet.mission_clock.problem import Problem
+from fedflight._fleet.remedies import names
+
+# Steps along envelopes, for the groups' times and again for their batteries.
+_WORK = 60_000_000
+_GROUP_GROWTH = 4
+# `check` lets a plan pass each limit by one part in a million.
+_TOLERANCE = 1e-5
+
+
+def certify(problem: Problem, search: Search[Any]) -> None:
+    prover = Prover(problem, search)
+    prover.start()
+    prover.tighten()
+
+
+class Prover:
+    """Both steps call `search.prove`, and raise Infeasible if they find a battery too small."""
+
+    def __init__(self, problem: Problem, search: Search[Any]) -> None:
+        self._problem, self._search, self._relaxed = problem, search, Relaxation(problem)
+        self._barriers = barriers(self._relaxed)
+
+    def start(self) -> None:
+        """The quick bound. Every UAV is aloft until its last download, and draws at least its least power."""
+        problem, relaxed = self._problem, self._relaxed
+        self._prove(self._barriers.mission_s, "round by round")
+        aloft_s, least_w = self._barriers.aloft_s, relaxed.power_lines[1][:, 0]
+        need_j = aloft_s * least_w + problem.takeoff_j + problem.landing_j
+        worst = int(np.argmax(need_j - problem.usable_battery_j))
+        self._refute(
+            need_j,
+            f"{problem.ids[worst]} must stay aloft for {aloft_s[worst]:.0f} s to get its last download, which takes at "
+            f"least {_watt_hours(need_j[worst])}, and its battery less the reserve has "
+            f"{_watt_hours(problem.usable_battery_j[worst])}",
+        )
+
+    def tighten(self) -> None:
+        """The groups of the slowest UAVs, then those of the UAVs that are shortest of energy."""
+        problem, relaxed, search, alone_s = self._problem, self._relaxed, self._search, self._barriers.alone_s
+        slowest = list(_leading_groups(alone_s))
+        for members in slowest:
+            if not search.finished:
+                group = self._group(members, len(slowest))
+                self._prove(group.mean_time_s(), "mean time")
+                self._prove(group.worst_target_s(), "worst target")
+        top_w = np.array([flight.power_w(v) for flight, v in zip(problem.flights, problem.max_speed_mps, strict=True)])
+        thirst = top_w / np.maximum(relaxed.budget_j, 1e-30)
+        if search.lower_bound * thirst.max() <= 1:
+            return
+        weakest = list(_leading_groups(alone_s * thirst))
+        for members in weakest:
+            if not search.finished and search.lower_bound * thirst[members].min() > 1:
+                self._price_batteries(members, self._group(members, len(weakest)))
+
+    def _price_batteries(self, members: IntArray, group: Group) -> None:
+        problem, (time_s, aloft_j) = self._problem, group.with_batteries()
+        mean_j = aloft_j + float(np.mean((problem.takeoff_j + problem.landing_j)[members]))
+        usable_j, need_j = float(problem.usable_battery_j[members].mean()), np.zeros(problem.uavs)
+        need_j[members] = problem.usable_battery_j[members] + mean_j - usable_j
+        who = names([problem.ids[u] for u in np.sort(members)])
+        needs, has = (
+            (f"{who} needs", "its battery less the reserve has")
+            if len(members) == 1
+            else (f"{who} need, on average,", "their batteries less the reserve average")
+        )
+        self._refute(
+            need_j, f"at any speeds, {needs} at least {_watt_hours(mean_j)}, and {has} {_watt_hours(usable_j)}"
+        )
+        self._prove(time_s, "mean time with priced batteries")
+
+    def _group(self, members: IntArray, groups: int) -> Group:
+        return Group(self._relaxed, members, _WORK / groups, lambda: self._search.out_of_time)
+
+    def _prove(self, time_s: float, name: str) -> None:
+        self._search.prove(time_s * (1 - _TOLERANCE), name)
+
+    def _refute(self, need_j: Array, cause: str) -> None:
+        if np.any(need_j * (1 - _TOLERANCE) > self._problem.usable_battery_j):
+            raise Infeasible(cause, battery_remedies(self._problem, need_j))
+
+
+def _leading_groups(burden: Array) -> Iterator[IntArray]:
+    """The UAVs with the most `burden`, in groups of growing size that never part equals. The last has them all."""
+    order, size = np.argsort(-burden, kind="stable"), 0
+    while size < len(order):
+        least = burden[order[min(max(size * _GROUP_GROWTH, 1), len(order)) - 1]]
+        size = int(np.sum(burden >= least * (1 - 1e-9)))
+        yield order[:size]
+
+
+def _watt_hours(energy_j: float) -> str:
+    return f"{energy_j / 3600:.4g} Wh"

@@ -1,0 +1,146 @@
+"""Bounds from a group of UAVs that never wait for each other: the mission lasts as long as the slowest, or their mean."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from fedflight._core.arrays import Array, IntArray
+from fedflight._fleet.mission_clock.bounds.envelope import Flyer, least_legs_s
+from fedflight._fleet.mission_clock.bounds.flow import least_flow
+from fedflight._fleet.mission_clock.bounds.relaxation import Relaxation
+from fedflight._fleet.mission_clock.rates import Rates, distances_m
+
+# Work is counted in steps along envelopes, of which a leg takes about this many sets.
+_TRIALS_A_LEG = 5
+_FEWEST_STEPS, _MOST_STEPS = 12, 384
+_STEPS_A_LEVEL, _MOST_LEVELS = 96, 32
+_PRICE_TRIALS = 9
+_MOST_HOPS = 100_000_000
+
+
+class Group:
+    """Some UAVs, each given the best speed, radio and CPU that any of them has.
+
+    `must_stop` cuts the work short. What is then missing stays at a weaker bound, which is still valid.
+    """
+
+    def __init__(self, relaxed: Relaxation, members: IntArray, work: float, must_stop: Callable[[], bool]) -> None:
+        problem = relaxed.problem
+        self._relaxed, self._members, self._must_stop = relaxed, members, must_stop
+        self._places = np.append(np.arange(problem.targets), np.unique(relaxed.home[members]))
+        self._home = np.searchsorted(self._places, relaxed.home[members])
+        self._closed = np.where(relaxed.access.can_sense[members], 0, np.inf)
+        self._steps = work / (_TRIALS_A_LEG * problem.targets * len(self._places))
+        self._sensing_s = problem.least_sensing_s[:, members].sum(axis=0)
+        self._own_s = self._sensing_s + (problem.takeoff_s + problem.landing_s)[members]
+        self._fixed_s = float(self._own_s.mean())
+        self._flyer = _ablest(relaxed, members)
+        self._out_s, known_s = self._ways_s(self._flyer.top_mps)
+        self._legs_s = self._tabulate(self._flyer, known_s, self._steps)
+
+    def mean_time_s(self) -> float:
+        return self._fixed_s + self._mean(self._out_s, self._legs_s)
+
+    def worst_target_s(self) -> float:
+        """In each round some member has a target no better than the n-th best, for n members. It flies through that."""
+        problem, members = self._relaxed.problem, self._members
+        if problem.rounds * problem.targets**2 > _MOST_HOPS:
+            return 0.0
+        between_s = self._legs_s[:, : problem.targets]
+        before_s = [np.min(self._own_s[:, None] + self._out_s + self._closed, axis=0)]
+        after_s = [np.min(self._legs_s[:, self._home] + self._closed.T, axis=1)]
+        for _ in range(problem.rounds - 1):
+            before_s.append(np.min(before_s[-1][:, None] + between_s, axis=0))
+            after_s.append(np.min(between_s + after_s[-1], axis=1))
+        return float(np.sort(np.add(before_s, after_s[::-1]), axis=1)[:, len(members) - 1].max())
+
+    def with_batteries(self) -> tuple[float, float]:
+        """A bound on the mean time that prices the batteries, and one on the mean energy aloft."""
+        relaxed, members = self._relaxed, self._members
+        powers_w, outs_s, legs_s = self._levels()
+        sensing_j = float(np.mean(self._sensing_s * relaxed.problem.hover_power_w[members]))
+        spare_j = float(np.mean(relaxed.budget_j[members])) - sensing_j
+
+        def least(cost_a_second: Array) -> float:
+            weights = cost_a_second[:, None, None]
+            return self._mean(np.min(weights * outs_s, axis=0), np.min(weights * legs_s, axis=0))
+
+        def priced_s(share: float) -> float:
+            price = share / (1 - share) / powers_w[-1]
+            return 0.0 if self._must_stop() else self._fixed_s + least(1 + price * powers_w) - price * spare_j
+
+        # Every price gives a valid bound, so a rough search for the best is enough.
+        best = minimize_scalar(lambda share: -priced_s(share), bounds=(0, 0.99), options={"maxiter": _PRICE_TRIALS})
+        return -float(best.fun), least(powers_w) + sensing_j
+
+    def _levels(self) -> tuple[Array, Array, Array]:
+        """For each band of mean airspeed: the least mean power, and the least times of the ways out and of the legs."""
+        slopes, intercepts = self._relaxed.power_lines
+        intercepts, top_mps = intercepts[self._members].min(axis=0), self._flyer.top_mps
+        count = int(np.clip(self._steps / _STEPS_A_LEVEL, 2, _MOST_LEVELS))
+        # Under the speed at which the first rising line takes over, the least power is the same.
+        flat_mps = np.min((intercepts[0] - intercepts[1:]) / np.maximum(slopes[1:], 1e-30))
+        wind_mps = self._relaxed.problem.wind_speed_mps
+        speeds_mps = np.linspace(np.clip(flat_mps, wind_mps + 0.01 * (top_mps - wind_mps), top_mps), top_mps, count)
+        outs_s, legs_s = [self._out_s], [self._legs_s]
+        for mean_mps in speeds_mps[-2::-1]:
+            out_s, known_s = self._ways_s(mean_mps)
+            outs_s.append(np.maximum(out_s, outs_s[-1]))
+            flyer = self._flyer._replace(mean_mps=float(mean_mps))
+            legs_s.append(self._tabulate(flyer, np.maximum(known_s, legs_s[-1]), self._steps / count))
+        powers_w = np.max(intercepts + slopes * np.append(0, speeds_mps[:-1])[:, None], axis=1)
+        return np.maximum(powers_w, 1e-30), np.array(outs_s[::-1]), np.array(legs_s[::-1])
+
+    def _ways_s(self, mean_mps: float) -> tuple[Array, Array]:
+        """The least flying times from the homes to the targets, and from those to every place, at a mean airspeed."""
+        relaxed, starts, ends = self._relaxed, self._places[:, None], self._places
+        problem, way_m = relaxed.problem, relaxed.places_m[ends] - relaxed.places_m[starts]
+        ways_s = np.maximum.reduce(
+            [
+                relaxed.way_s(starts, ends, self._flyer.top_mps),
+                problem.flights[0].leg_time_s(way_m, mean_mps),
+                relaxed.lengths_m[starts, ends] / (mean_mps + problem.wind_speed_mps),
+            ]
+        )
+        own_s = relaxed.way_s(starts[self._home], ends[: problem.targets], relaxed.speed_mps[self._members, None])
+        return np.maximum(ways_s[self._home, : problem.targets], own_s), ways_s[: problem.targets]
+
+    def _tabulate(self, flyer: Flyer, known_s: Array, steps: float) -> Array:
+        """(target, place): lower bounds on the legs. With one round, only those that end at a home are flown."""
+        legs_s, places_m = known_s.copy(), self._relaxed.places_m[self._places]
+        ends = slice(len(legs_s) if self._relaxed.problem.rounds == 1 else 0, None)
+        steps = int(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
+        for start in np.flatnonzero(np.isfinite(self._closed).any(axis=0)):
+            if self._must_stop():
+                break
+            legs_s[start, ends] = least_legs_s(flyer, places_m[start], places_m[ends], legs_s[start, ends], steps)
+        return legs_s
+
+    def _mean(self, out: Array, legs: Array) -> float:
+        problem, back = self._relaxed.problem, legs[:, self._home] + self._closed.T
+        return least_flow(out + self._closed, legs[:, : problem.targets], back, problem.rounds) / len(self._members)
+
+
+def _ablest(relaxed: Relaxation, members: IntArray) -> Flyer:
+    problem, top_mps = relaxed.problem, float(relaxed.speed_mps[members].max())
+    altitude_m = float(problem.altitude_m[members].max())
+    return Flyer(
+        uplink=_best_rates(relaxed.uplink, members, altitude_m),
+        downlink=_best_rates(relaxed.downlink, members, altitude_m),
+        altitude_m=altitude_m,
+        top_mps=top_mps,
+        mean_mps=top_mps,
+        wind_east_mps=float(problem.wind_mps[0]),
+        wind_north_mps=float(problem.wind_mps[1]),
+        floor_m=float(relaxed.access.floor_m[members].min()),
+        training_s=float(problem.least_training_s[:, members].min()),
+        base_s=problem.least_base_s,
+    )
+
+
+def _best_rates(rates: Rates, members: IntArray, altitude_m: float) -> Array:
+    """A table with the entries of one for `altitude_m`, that is nowhere under a member's."""
+    wanted_m = distances_m(np.array(altitude_m))
+    entries = (np.searchsorted(own_m, wanted_m, side="right") - 1 for own_m in distances_m(rates.altitude_m[members]))
+    return np.max([rates.table[u, own] for u, own in zip(members, entries, strict=True)], axis=0)

@@ -1,0 +1,56 @@
+"""What every bound starts from: rates that are never too low, and ways and powers that are never too high."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fedflight._core.arrays import Array
+from fedflight._fleet.mission_clock.access import Access, least_lengths_m
+from fedflight._fleet.mission_clock.problem import Problem
+from fedflight._fleet.mission_clock.rates import Rates, distances_m, tabulate
+
+_POWER_SAMPLES = 4097
+_LINES = 200
+
+
+class Relaxation:
+    """`places_m` is measured from the base. It has the targets, then the distinct homes, which `home` indexes."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.access = problem, Access.of(problem, problem.scenario.airspace)
+        homes_m, which = np.unique(problem.homes_m, axis=0, return_inverse=True)
+        self.home = problem.targets + which.ravel()
+        places_m = np.vstack([problem.targets_m, homes_m])
+        self.places_m, self.lengths_m = places_m - problem.base_m, least_lengths_m(problem.scenario.airspace, places_m)
+        self.uplink, self.downlink = (_cut_at_reach(tabulate(link, link.bits)) for link in problem.full_power_links())
+        # A little is added so that the time of a way is finite, even if the wind is as fast as the UAV.
+        self.speed_mps = problem.max_speed_mps * (1 + 1e-7)
+        self.budget_j = problem.usable_battery_j - problem.takeoff_j - problem.landing_j
+
+    def way_s(self, starts: Array, ends: Array, speed_mps: Array | float) -> Array:
+        """The least time between places at a top airspeed, for arguments that broadcast together.
+
+        A piece d takes |stretch d| + drift . d, and the stretch shrinks nothing more than it does a way across the wind.
+        """
+        problem, way_m = self.problem, self.places_m[ends] - self.places_m[starts]
+        surplus = speed_mps**2 - problem.wind_speed_mps**2
+        roundabout_s = self.lengths_m[starts, ends] / np.sqrt(surplus) - way_m @ problem.wind_mps / surplus
+        return np.maximum(problem.flights[0].leg_time_s(way_m, speed_mps), roundabout_s)
+
+    @cached_property
+    def power_lines(self) -> tuple[Array, Array]:
+        """Slopes (line,) and intercepts (UAV, line) of rising lines that stay under each power curve."""
+        problem = self.problem
+        speeds_mps = np.linspace(0, self.speed_mps, _POWER_SAMPLES, axis=1)
+        powers_w = np.array([flight.power_w(own) for flight, own in zip(problem.flights, speeds_mps, strict=True)])
+        steps_w = np.diff(powers_w, axis=1)
+        slopes = np.linspace(0, max(np.max(steps_w / speeds_mps[:, 1:2]), 0), _LINES)
+        # Between two samples the curve may dip, by about as much as it moves from one to the next.
+        powers_w -= np.abs(steps_w).max(axis=1, keepdims=True)
+        return slopes, np.array(
+            [np.min(w - slopes[:, None] * v, axis=1) for w, v in zip(powers_w, speeds_mps, strict=True)]
+        )
+
+
+def _cut_at_reach(rates: Rates) -> Rates:
+    return rates._replace(table=rates.table * (distances_m(rates.altitude_m) <= rates.reach_m[:, None]))

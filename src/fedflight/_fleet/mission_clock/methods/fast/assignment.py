@@ -1,0 +1,144 @@
+"""Who senses which target in each round: matchings that lower the sum of the rounds' slowest times.
+
+Each round's maximum is softened to a log of a sum of exponentials. The log is concave, so a matching that lowers
+the sum of exponentials, scaled as they stand, lowers the soft total. The softness falls as the search goes on.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.special import logsumexp
+
+from fedflight._core.arrays import Array, IntArray
+from fedflight._fleet.mission_clock.methods.fast.stages import Stages
+from fedflight._numerics.matching import cheapest_matching
+
+# As shares of a round's time.
+_SOFTNESS = (0.03, 0.015, 0.008, 0.004, 0.002, 0.001)
+_SWEEPS_AT_EACH = 3
+_MOST_RESTARTS = 12
+# Work is counted in legs worked out. One of those costs about as much as 30 that are remembered.
+_WORK = 3_000_000
+_RESTART_WORK = 250_000
+_REMEMBERED_SHARE = 1 / 30
+_MATCHING_WORK = 50
+
+
+def keep_one_target(stages: Stages) -> IntArray | None:
+    """(round, UAV): a good choice among those in which no UAV changes target. None if some UAV can reach none."""
+    uavs, targets, last = np.arange(stages.uavs)[:, None], np.arange(stages.targets), stages.rounds - 1
+    total_s = stages.time_s(last, uavs, targets, stages.home[:, None])
+    if last:
+        total_s += stages.time_s(0, uavs, targets, targets)
+    if last > 1:
+        total_s += (last - 1) * stages.time_s(1, uavs, targets, targets)
+    if not np.isfinite(best_s := total_s.min(axis=1).max()):
+        return None
+    chosen = cheapest_matching(_grow(np.log(total_s / best_s) / _SOFTNESS[0]))
+    return None if chosen is None else np.tile(chosen, (stages.rounds, 1))
+
+
+def improve_targets(
+    stages: Stages, target: IntArray, weights: Array, rng: np.random.Generator, must_stop: Callable[[], bool]
+) -> IntArray:
+    """`weights` is (round, UAV): what a second of a UAV's own time costs, beside a second of the mission's."""
+    search = _Matchings(stages, weights, must_stop)
+    best_cost, best = search.anneal(target, _SOFTNESS)
+    for _ in range(_MOST_RESTARTS):
+        if search.work > _RESTART_WORK or must_stop():
+            break
+        cost, found = search.anneal(search.shaken(best, rng), _SOFTNESS[rng.integers(3) :])
+        if cost < best_cost:
+            best_cost, best = cost, found
+    return best
+
+
+class _Matchings:
+    """`_route` is (round + 1, UAV): each round's targets, then the homes."""
+
+    def __init__(self, stages: Stages, weights: Array, must_stop: Callable[[], bool]) -> None:
+        self._stages, self._weights, self._must_stop = stages, weights, must_stop
+        self._uavs, self._targets = np.arange(stages.uavs), np.arange(stages.targets)
+        self._route = np.zeros((stages.rounds + 1, stages.uavs), dtype=np.int64)
+        self._softness_s = np.ones(stages.rounds)
+        self._lookups = 0.0
+
+    @property
+    def work(self) -> float:
+        return self._stages.work + self._lookups
+
+    def anneal(self, target: IntArray, softness: tuple[float, ...]) -> tuple[float, IntArray]:
+        self._route = np.vstack([target, self._stages.home])
+        best_cost, best = self._cost(), target
+        for level, share in enumerate(softness, 1):
+            for _ in range(_SWEEPS_AT_EACH):
+                if self.work > _WORK * level / len(softness) or self._must_stop():
+                    break
+                before = self._route.copy()
+                self._softness_s = share * self._times_s().max(axis=1)
+                for round_ in range(self._stages.rounds):
+                    self._rematch(round_)
+                self._swap_futures()
+                if (cost := self._cost()) < best_cost:
+                    best_cost, best = cost, self._route[:-1].copy()
+                if np.array_equal(before, self._route):
+                    break
+        return best_cost, best
+
+    def shaken(self, target: IntArray, rng: np.random.Generator) -> IntArray:
+        """`target`, with some of the UAVs sent to random targets within reach for a run of rounds."""
+        target, first = target.copy(), rng.integers(len(target))
+        noise = np.where(np.isfinite(self._stages.way_out_s), rng.random(self._stages.way_out_s.shape), np.inf)
+        stay = np.flatnonzero(rng.random(len(self._uavs)) < 0.5)
+        for row in target[first : first + 1 + rng.integers(3)]:
+            cost = noise.copy()
+            cost[stay, row[stay]] = -1
+            row[:] = linear_sum_assignment(cost)[1]
+        return target
+
+    def _rematch(self, round_: int) -> None:
+        if self._must_stop():
+            return
+        uavs, route = self._uavs[:, None], self._route[:, :, None]
+        cost = self._share(round_, uavs, self._targets, route[round_ + 1])
+        if round_:
+            cost += self._share(round_ - 1, uavs, route[round_ - 1], self._targets)
+        self._route[round_] = linear_sum_assignment(cost)[1]
+
+    def _swap_futures(self) -> None:
+        """From the last round back, let the UAVs trade all their targets from that round on."""
+        uavs, route, last = self._uavs[:, None], self._route, self._stages.rounds - 1
+        future = self._share(last, uavs, route[last], route[-1, :, None])
+        for round_ in range(last, -1, -1):
+            if self._must_stop():
+                return
+            join = self._share(round_ - 1, uavs, route[round_ - 1, :, None], route[round_]) if round_ else 0.0
+            taken = linear_sum_assignment(join + future)[1]
+            route[round_:-1] = route[round_:-1, taken]
+            if round_:
+                future = future[:, taken] + self._share(round_ - 1, uavs, route[round_ - 1], route[round_])
+
+    def _share(self, round_: int, uavs: IntArray, starts: IntArray, ends: IntArray) -> Array:
+        """What each choice adds to the soft total, to first order in the round's sum of exponentials."""
+        softness_s, times_s = self._softness_s[round_], self._stages.time_s(round_, uavs, starts, ends)
+        self._lookups += _MATCHING_WORK + times_s.size * _REMEMBERED_SHARE
+        now = self._round_s(round_) / softness_s
+        own = self._weights[round_, uavs] * np.minimum(times_s, 1e300)
+        return softness_s * _grow(times_s / softness_s - np.logaddexp.reduce(now)) + own
+
+    def _cost(self) -> float:
+        times_s = self._times_s()
+        softness_s = _SOFTNESS[-1] * times_s.max(axis=1)
+        return float(softness_s @ logsumexp(times_s / softness_s[:, None], axis=1) + np.sum(self._weights * times_s))
+
+    def _times_s(self) -> Array:
+        return np.array([self._round_s(round_) for round_ in range(self._stages.rounds)])
+
+    def _round_s(self, round_: int) -> Array:
+        return self._stages.time_s(round_, self._uavs, self._route[round_], self._route[round_ + 1])
+
+
+def _grow(exponent: Array) -> Array:
+    """The exponential, continued by its tangent from where it would swamp the other costs of a matching."""
+    return np.exp(np.minimum(exponent, 15)) * (1 + np.maximum(exponent - 15, 0))

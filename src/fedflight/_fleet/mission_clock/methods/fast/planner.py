@@ -1,0 +1,148 @@
+"""Attempts at a plan. Each learns from the last which UAVs are short of energy, and what that costs."""
+
+import math
+
+import numpy as np
+
+from fedflight._core.arrays import Array, IntArray
+from fedflight._core.search import Search
+from fedflight._fleet.mission_clock.infeasibility import battery_remedies
+from fedflight._fleet.mission_clock.methods.fast.airways import airways_of
+from fedflight._fleet.mission_clock.methods.fast.assignment import improve_targets, keep_one_target
+from fedflight._fleet.mission_clock.methods.fast.model import Model
+from fedflight._fleet.mission_clock.methods.fast.polish import Flown, Polish
+from fedflight._fleet.mission_clock.methods.fast.routing import Router, as_decisions
+from fedflight._fleet.mission_clock.methods.fast.stages import Stages
+from fedflight._fleet.mission_clock.plan import Decisions
+from fedflight._fleet.mission_clock.problem import Problem
+
+# Work is counted in legs: those of all attempts, and those of all the steps of one polish.
+_ATTEMPT_WORK, _MOST_ATTEMPTS = 1_000, 4
+_POLISH_WORK, _FEWEST_STEPS, _MOST_STEPS = 40_000, 8, 36
+_CRUISE_SPEEDS = 33
+# Shares of the mission time: within which a start is worth polishing, and by which an attempt must gain.
+_CLOSE, _GAIN = 0.03, 0.005
+# Planning again with just the battery that a plan needs might not find that plan.
+_REMEDY_SPARE = 0.01
+
+
+class Planner:
+    def __init__(self, problem: Problem, search: Search[Decisions]) -> None:
+        self._problem, self._search, self._rng = problem, search, np.random.default_rng(search.seed)
+        self._model, self._airways = Model.of(problem), airways_of(problem)
+        self._legs = (problem.rounds + 1) * problem.uavs
+        self._speed_mps, self._price_s_per_j = problem.max_speed_mps, np.zeros(problem.uavs)
+        self._attempts = 0
+        self._best: Flown | None = None
+        self._polished: set[bytes] = set()
+
+    def attempt(self) -> bool:
+        """Choose targets and polish their legs, offering plans on the way. False if another is not worth it."""
+        model, search, before, speed_mps = self._model, self._search, self._best, self._speed_mps
+        self._attempts += 1
+        if np.any(model.max_speed_mps <= self._problem.wind_speed_mps):
+            return False
+        search.announce("matching targets")
+        stages = Stages(self._problem, model, self._airways, speed_mps)
+        if (kept := keep_one_target(stages)) is None:
+            return False
+        router = Router(model, self._airways, stages, speed_mps, self._power_w(speed_mps) < model.hover_w)
+        steady = self._flown(router, kept)
+        target = improve_targets(stages, kept, self._weights(), self._rng, lambda: search.finished)
+        starts = [(target, self._flown(router, target)), (kept, steady)]
+        # The matchings take each round to start at once for all, so keeping one target may prove better after all.
+        quickest_s = min(flown.duration_s for _, flown in starts)
+        for chosen, flown in starts:
+            if flown.duration_s <= quickest_s * (1 + _CLOSE) or (search.best is None and self._attempts > 1):
+                self._polish(chosen, flown, speed_mps)
+        return self._deserves_another(before, speed_mps)
+
+    def battery_remedies(self) -> list[str]:
+        """Changes with which the most frugal schedule found would be a plan."""
+        problem, model = self._problem, self._model
+        if not self._attempts:
+            self.attempt()
+        if self._best is None or not self._best.overdraft_s:
+            return []
+        aloft_j = self._best.schedule.energy_j
+        need_j = problem.usable_battery_j + (aloft_j * (1 + _REMEDY_SPARE) - model.budget_j)
+        return battery_remedies(problem, need_j, unscaled_j=self._unscaled_j())
+
+    def _deserves_another(self, before: Flown | None, speed_mps: Array) -> bool:
+        """A second attempt is always made once a battery has proved short. Others must follow a gain, and be cheap."""
+        best = self._best
+        if best is None or self._attempts >= _MOST_ATTEMPTS:
+            return False
+        if self._attempts == 1 and (best.overdraft_s or np.any(speed_mps != self._speed_mps)):
+            return True
+        gained = before is None or before.duration_s + before.overdraft_s > (best.duration_s + best.overdraft_s) * (
+            1 + _GAIN
+        )
+        return bool(best.overdraft_s or gained) and self._attempts * self._legs < _ATTEMPT_WORK
+
+    def _flown(self, router: Router, target: IntArray) -> Flown:
+        flown = Flown.of(self._model, router.legs(target))
+        self._keep(target, flown)
+        return flown
+
+    def _polish(self, target: IntArray, start: Flown, speed_mps: Array) -> None:
+        key = target.tobytes() + speed_mps.tobytes()
+        if math.isinf(start.duration_s) or key in self._polished or self._search.finished:
+            return
+        self._polished.add(key)
+        self._search.announce("polishing paths")
+        polish = Polish(self._model, self._airways, start)
+        steps = int(np.clip(_POLISH_WORK // self._legs, _FEWEST_STEPS, _MOST_STEPS))
+        for flown in polish.run(steps, self._time_left_s):
+            self._keep(target, flown)
+        if polish.best is self._best:
+            self._learn(polish, start)
+
+    def _keep(self, target: IntArray, flown: Flown) -> None:
+        if math.isinf(flown.duration_s) or (self._best and not flown.beats(self._best)):
+            return
+        if (
+            flown.overdraft_s
+            or self._search.offer(as_decisions(self._problem, self._model, target, flown.legs, flown.schedule)).feasible
+        ):
+            self._best = flown
+
+    def _learn(self, polish: Polish, start: Flown) -> None:
+        """A UAV that was short of energy next cruises at the top speed that it could keep up, or at its most frugal."""
+        model = self._model
+        speeds_mps = np.linspace(
+            np.maximum(model.least_speed_mps, model.max_speed_mps / 4), model.max_speed_mps, _CRUISE_SPEEDS
+        )
+        powers_w = np.array([self._power_w(own) for own in speeds_mps])
+        affordable_w = np.maximum(model.budget_j / polish.best.duration_s, powers_w.min(axis=0))
+        cruise_mps = np.max(speeds_mps, axis=0, where=powers_w <= affordable_w, initial=0)
+        self._speed_mps = np.where(start.schedule.energy_j > model.budget_j, cruise_mps, self._speed_mps)
+        self._price_s_per_j = polish.price_s_per_j
+
+    def _weights(self) -> Array:
+        """What a second of each UAV's own time costs in energy. Before the last round, it would hover for it anyway."""
+        model, cruise_w = self._model, self._power_w(self._speed_mps)
+        extra_w = np.tile(np.maximum(cruise_w - model.hover_w, 0), (self._problem.rounds, 1))
+        extra_w[-1] = cruise_w
+        return extra_w * self._price_s_per_j / (1 + self._price_s_per_j @ model.hover_w)
+
+    def _power_w(self, speeds_mps: Array) -> Array:
+        return np.array([flight.power_w(own) for flight, own in zip(self._problem.flights, speeds_mps, strict=True)])
+
+    def _unscaled_j(self) -> Array:
+        """At most what the radar, the CPU and the radio take, and any take-off or landing at a stated power."""
+        problem, model = self._problem, self._model
+        assert self._best is not None
+        vertical_j = problem.takeoff_j + problem.landing_j
+        scales = [not (own.climb_power_w or own.descent_power_w) for own in problem.scenario.uavs.each("propulsion")]
+        return problem.usable_battery_j - model.budget_j - vertical_j * scales + model.uplink_w * self._best.duration_s
+
+    def _time_left_s(self) -> float:
+        search = self._search
+        return (
+            0.0
+            if search.finished
+            else math.inf
+            if search.time_limit_s is None
+            else search.time_limit_s - search.elapsed_s
+        )

@@ -1,0 +1,130 @@
+"""From targets to legal legs, and from flown legs to a plan."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fedflight._core.arrays import Array, BoolArray, IntArray
+from fedflight._fleet.mission_clock.methods.fast.airways import Airways
+from fedflight._fleet.mission_clock.methods.fast.legs import HOLD, Legs, Schedule, finish_s, lay_knots
+from fedflight._fleet.mission_clock.methods.fast.model import Model
+from fedflight._fleet.mission_clock.methods.fast.motion import radio_of
+from fedflight._fleet.mission_clock.methods.fast.stages import Stages
+from fedflight._fleet.mission_clock.plan import Decisions
+from fedflight._fleet.mission_clock.problem import Problem
+
+# A turn is more for the autopilot to hold, so it must save at least this share of its leg's time.
+_WORTHWHILE = 5e-4
+_SAME_VELOCITY = 1e-6
+_SAME_PLACE_M = 1e-3
+
+Leg = tuple[Array, int]
+
+
+class Router:
+    """Lays the legs for a choice of targets. UAVs that `loiter` keep flying while they wait, as it draws less power."""
+
+    def __init__(self, model: Model, airways: Airways, stages: Stages, speed_mps: Array, loiter: BoolArray) -> None:
+        self._model, self._airways, self._stages = model, airways, stages
+        self._speed_mps, self._loiter, self._reach_m = speed_mps, loiter, model.reach_m
+
+    def legs(self, target: IntArray) -> Legs:
+        airways, (rounds, uavs) = self._airways, np.indices(target.shape).reshape(2, -1)
+        starts, ends = target.ravel(), np.vstack([target[1:], airways.home]).ravel()
+        turns = self._stages.turns(rounds, uavs, starts, ends)
+        starts_m, turns_m, ends_m = airways.places_m[starts], turns[:, 1:3], airways.places_m[ends]
+        for place_m in (starts_m, ends_m):
+            np.copyto(turns_m, place_m, where=np.hypot(*(turns_m - place_m).T)[:, None] < _SAME_PLACE_M)
+        clear = airways.is_clear(starts_m, turns_m) & airways.is_clear(turns_m, ends_m)
+        legs = [self._way_out(uav, first) for uav, first in enumerate(target[0])]
+        for n, uav, start_m, turn, end_m, is_clear in zip(rounds, uavs, starts_m, turns, ends_m, clear, strict=True):
+            if is_clear:
+                choices = [(self._vertices(uav, np.stack([start_m, turn[1:3], end_m]), 1, turn[3]), 1)]
+            else:
+                choices = list(self._round_obstacles(uav, start_m, turn[1:3], turn[3], end_m))
+            legs.append(self._quickest(n, uav, choices, start_m, end_m))
+        first = np.cumsum([0] + [len(vertices) for vertices, _ in legs])
+        return Legs(np.concatenate([vertices for vertices, _ in legs]), first, first[:-1] + [turn for _, turn in legs])
+
+    def _way_out(self, uav: int, target: int) -> Leg:
+        way_m = self._airways.way(*self._airways.places_m[[self._airways.home[uav], target]])
+        assert way_m is not None
+        return self._vertices(uav, way_m, 0, 0.0), 0
+
+    def _round_obstacles(self, uav: int, start_m: Array, turn_m: Array, hold_s: float, end_m: Array) -> Iterator[Leg]:
+        """Legs that turn near `turn_m`, or as far along the legal way to the base, or where that way ends."""
+        airways, anchor_m = self._airways, self._airways.anchor_m[uav]
+        points_m = [turn_m, (2 * turn_m + start_m + end_m) / 4]
+        if (inward_m := airways.way(start_m, anchor_m)) is not None:
+            along_m = np.append(0, np.cumsum(np.hypot(*np.diff(inward_m, axis=0).T)))
+            depths_m = np.append(np.hypot(*(turn_m - start_m)) * np.array([0.5, 1, 1.5]), along_m[-1])
+            points_m += list(np.column_stack([np.interp(depths_m, along_m, axis) for axis in inward_m.T]))
+        for point_m in np.unique(airways.nearest_open(np.array(points_m)), axis=0):
+            there_m, back_m = airways.way(start_m, point_m), airways.way(point_m, end_m)
+            if there_m is not None and back_m is not None:
+                for hold in {0.0, hold_s}:
+                    yield (
+                        self._vertices(uav, np.vstack([there_m, back_m[1:]]), len(there_m) - 1, hold),
+                        len(there_m) - 1,
+                    )
+
+    def _quickest(self, round_: int, uav: int, choices: list[Leg], start_m: Array, end_m: Array) -> Leg:
+        """The best of `choices`, unless the direct way is about as good."""
+        way_m = self._airways.way(start_m, end_m)
+        assert way_m is not None
+        if len(way_m) == 2 and (start_m != end_m).any():
+            # A point on the way lets the polish bend it.
+            way_m = np.stack([start_m, (start_m + end_m) / 2, end_m])
+        range_m = np.hypot(*way_m.T)
+        inner = 1 + int(np.argmin(range_m[1:-1])) if len(way_m) > 2 else 0
+        turn = inner if min(range_m[inner], range_m[-1]) < self._reach_m[uav] else int(np.argmin(range_m))
+        direct = self._vertices(uav, way_m, 0, 0.0), turn
+        times_s = [self._alone_s(round_, uav, leg) for leg in choices]
+        direct_s = self._alone_s(round_, uav, direct) * (1 + _WORTHWHILE if self._loiter[uav] else 1 - _WORTHWHILE)
+        return choices[np.argmin(times_s)] if min(times_s, default=math.inf) < direct_s else direct
+
+    def _alone_s(self, round_: int, uav: int, leg: Leg) -> float:
+        """The leg's time if the base waited for no other UAV. Infinite if it has nowhere to wait within reach."""
+        model, (vertices, turn) = self._model, leg
+        if min(np.hypot(*vertices[turn, :2]), np.hypot(*vertices[-1, :2])) >= self._reach_m[uav]:
+            return math.inf
+        time_s = finish_s(model, uav, radio_of(model.uplink, uav), vertices, turn, model.training_s[round_, uav])
+        time_s = finish_s(model, uav, radio_of(model.downlink, uav), vertices, turn, time_s + model.base_s)
+        return max(time_s, lay_knots(model, uav, vertices)[0][-1, 0])
+
+    def _vertices(self, uav: int, points_m: Array, turn: int, hold_s: float) -> Array:
+        vertices = np.column_stack([points_m, np.zeros(len(points_m)), np.full(len(points_m), self._speed_mps[uav])])
+        vertices[turn, HOLD] = hold_s
+        return vertices
+
+
+def as_decisions(problem: Problem, model: Model, target: IntArray, legs: Legs, schedule: Schedule) -> Decisions:
+    paths = [_path(model, legs, schedule, uav) for uav in range(problem.uavs)]
+    every_round, base = np.ones((problem.rounds, 1)), problem.scenario.base
+    return Decisions(
+        target=target,
+        sensing_start_s=schedule.start_s[:-1],
+        sensing_power_w=every_round * problem.max_sensing_power_w,
+        cpu_hz=every_round * problem.max_cpu_hz,
+        uplink_power_w=every_round * problem.max_power_w,
+        base_power_w=np.full(problem.rounds, base.max_power_w),
+        base_cpu_hz=np.full(problem.rounds, base.cpu_hz),
+        times_s=tuple(knots[:, 0].copy() for knots in paths),
+        positions_m=tuple(knots[:, 1:] + problem.base_m for knots in paths),
+    )
+
+
+def _path(model: Model, legs: Legs, schedule: Schedule, uav: int) -> Array:
+    """One UAV's rows of time, x and y, without the knots at which its velocity stays the same."""
+    begins_s = np.append(model.takeoff_s[uav], schedule.start_s[:-1, uav] + model.sensing_s[:, uav])
+    own = range(uav, len(legs.turn), len(model.hover_w))
+    parts = [
+        lay_knots(model, uav, legs.vertices[legs.first[leg] : legs.first[leg + 1]])[0] + np.array([begin_s, 0, 0])
+        for leg, begin_s in zip(own, begins_s, strict=True)
+    ]
+    knots = np.vstack([*parts, [schedule.start_s[-1, uav], *parts[-1][-1, 1:]]])
+    knots = knots[np.append(True, np.diff(knots[:, 0]) > 1e-8)]
+    velocity_mps = np.diff(knots[:, 1:], axis=0) / np.diff(knots[:, :1], axis=0)
+    change_mps = np.hypot(*np.diff(velocity_mps, axis=0).T)
+    return knots[np.concatenate([[True], change_mps > _SAME_VELOCITY * np.hypot(*velocity_mps[1:].T), [True]])]

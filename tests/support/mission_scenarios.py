@@ -1,0 +1,113 @@
+"""Scenario documents for the fleet's mission clock: a plain one to vary, and seeded mixes of every option."""
+
+import copy
+import tomllib
+
+import numpy as np
+
+from support import CASES
+
+_AMPLE = tomllib.loads((CASES / "mission-clock" / "ample-20.toml").read_text(encoding="utf-8"))
+_DRONES = (
+    {"propulsion": "zeng-2019", "max_speed": "25 m/s"},
+    {"propulsion": "zeng-2019", "max_speed": "16 m/s"},
+    {"propulsion": "matrice-100", "max_speed": "12 m/s"},
+    {"propulsion": {"hover_time": "50 min"}, "max_speed": "15 m/s"},
+    {
+        "propulsion": {
+            "speeds": ["0 m/s", "6 m/s", "11 m/s", "20 m/s"],
+            "powers": ["220 W", "180 W", "200 W", "330 W"],
+        },
+        "max_speed": "20 m/s",
+    },
+)
+_CHANNELS = (
+    "free-space",
+    {"model": "log-distance", "exponent": 2.3},
+    {"model": "al-hourani", "environment": "suburban"},
+    {"model": "al-hourani", "environment": "high-rise"},
+)
+
+
+def sites(points):
+    return [{"x": float(x), "y": float(y)} for x, y in points]
+
+
+def box(west, south, east, north):
+    return sites([(west, south), (east, south), (east, north), (west, north)])
+
+
+def fleet_at(homes, targets, rounds=2):
+    """The radio, radar and drones of ample-20, with the base at the origin."""
+    document = copy.deepcopy(_AMPLE)
+    document["mission"]["rounds"] = rounds
+    document["uavs"]["sites"], document["targets"]["sites"] = sites(homes), sites(targets)
+    return document
+
+
+def random_scenario(seed, *, uavs=None, rounds=None):
+    """Each option is drawn on its own. The batteries are ample, and most of these scenarios have a plan."""
+    rng = np.random.default_rng(seed)
+    uavs, rounds = uavs or int(rng.integers(1, 6)), rounds or int(rng.integers(1, 5))
+    centre, spread = np.array([rng.choice([0, 400, 1200]), 0]), rng.choice([120, 400])
+    targets = centre + rng.uniform(-spread, spread, (uavs + rng.integers(2, 5) + uavs // 4, 2)).round(1)
+    depots = centre + rng.uniform(-spread, spread, (rng.integers(1, 4), 2)).round(1)
+    document = fleet_at(depots[rng.integers(len(depots), size=uavs)], targets, rounds)
+    document["learning"]["model_size"] = f"{rng.choice([0.5, 8, 40, 150])} Mb"
+    document["uavs"] |= {
+        "battery": "2000 Wh",
+        "reserve": float(rng.choice([0, 0.2])),
+        **_DRONES[rng.integers(len(_DRONES))],
+    }
+    document["mission"]["takeoff_and_landing"] = bool(rng.random() < 0.4)
+    if rng.random() < 0.5:
+        for site in document["uavs"]["sites"]:
+            site |= _own_settings(rng, rounds)
+    document["radio"] |= _radio_options(rng)
+    if rng.random() < 0.4:
+        document["wind"] = {"speed": f"{rng.uniform(1, 9):.1f} m/s", "from": f"{rng.uniform(0, 360):.0f} deg"}
+    if rng.random() < 0.5:
+        document["airspace"] = _airspace(rng, centre, spread, depots)
+    return document
+
+
+def _own_settings(rng, rounds):
+    settings = {
+        "altitude": f"{rng.integers(50, 130)} m",
+        "bandwidth": f"{rng.uniform(0.7, 2):.2f} MHz",
+        "max_power": f"{rng.uniform(22, 28):.1f} dBm",
+        "cpu": f"{rng.uniform(0.5, 2.5):.2f} GHz",
+        "samples": rng.integers(100, 900, rounds).tolist(),
+        "reserve": round(rng.uniform(0, 0.3), 2),
+    }
+    own = {key: value for key, value in settings.items() if rng.random() < 0.5}
+    return own | (_DRONES[rng.integers(len(_DRONES))] if rng.random() < 0.5 else {})
+
+
+def _radio_options(rng):
+    options = {
+        "channel": _CHANNELS[rng.integers(len(_CHANNELS))],
+        "snr_gap": "3 dB",
+        "min_sinr": f"{rng.choice([-6, 0, 6])} dB",
+        "noise": "-150 dBm/Hz",
+        "fading": {"k_factor": "10 dB", "outage": 0.02},
+    }
+    return {key: value for key, value in options.items() if rng.random() < 0.35}
+
+
+def _airspace(rng, centre, spread, depots):
+    """Zones among the targets and on the way to the base, none over a home, and perhaps a fence."""
+    zones = []
+    for _ in range(rng.integers(1, 4)):
+        middle, size = centre * rng.uniform(0.5, 1) + rng.uniform(-spread, spread, 2), rng.uniform(0.1, 0.35) * spread
+        if np.abs(depots - middle).max(axis=1).min() > 2 * size + 12:
+            circle = {"centre": sites([middle])[0], "radius": f"{size:.1f} m"}
+            zones.append(
+                circle
+                if rng.random() < 0.5
+                else {"corners": box(*(middle - [size / 4, 2 * size]), *(middle + [size / 4, 2 * size]))}
+            )
+    airspace = {"no_fly": zones, "margin": f"{rng.choice([0, 10])} m"}
+    if rng.random() < 0.4:
+        airspace["fence"] = box(*(centre - spread - 30), *(centre + spread + 30))
+    return airspace
