@@ -24,4 +24,4 @@ def method_from(name: str) -> str | Method:
 
 
 def model_from(name: str | None) -> Any:
-    return None if name is None else import_callable(name)
+    return import_callable(name) if name and ":" in name else name

@@ -10,7 +10,9 @@ from fedflight._cli import commands, output
 from fedflight._core.errors import FedflightError, Infeasible, InputError
 from fedflight._core.plugins import choices
 
-_INTERRUPTED = 130
+
+class _Interrupted(FedflightError):
+    exit_status = 130
 
 
 def build_app(names: Sequence[str]) -> App:
@@ -40,8 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(InputError(f"{error.filename or 'A file'}: {error.strerror or error}."), as_json)
     except KeyboardInterrupt:
-        _fail(FedflightError("Interrupted before there was anything to keep."), as_json)
-        return _INTERRUPTED
+        return _fail(_Interrupted("Interrupted. Training and studies resume if you run the command again."), as_json)
 
 
 def _fail(error: FedflightError, as_json: bool) -> int:

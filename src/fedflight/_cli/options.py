@@ -21,7 +21,7 @@ Assignments = Annotated[
 AsJson = Annotated[bool, Parameter(name="--json", help="Print one JSON object, and nothing else, on standard output.")]
 Seed = Annotated[int, Parameter(help="The same input and seed give the same result.")]
 MethodName = Annotated[str, Parameter(name="--method", help="A built-in method, or your own as pkg.module:function.")]
-ModelName = Annotated[str | None, Parameter(name="--model", help="Your own model, as pkg.module:factory.")]
+ModelName = Annotated[str | None, Parameter(name="--model", help="mlp, cnn, or your own as pkg.module:factory.")]
 Gap = Annotated[float, Parameter(help="Stop searching once the plan is proved within this share of the best.")]
 TimeLimit = Annotated[float | None, Parameter(name="--time-limit", help="Stop searching after this many seconds.")]
 Scheduler = Annotated[str | None, Parameter(help="The address of a Dask scheduler to run on.")]

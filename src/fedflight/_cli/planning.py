@@ -16,7 +16,7 @@ from fedflight._missions.kinds import kind_of
 @contextmanager
 def search_display(scenario: Scenario) -> Iterator[Callable[[Progress], None]]:
     unit = kind_of(scenario).unit
-    with progress_bar("Planning") as update:
+    with progress_bar("Working") as update:
 
         def show(state: Progress) -> None:
             found = math.isfinite(state.objective)

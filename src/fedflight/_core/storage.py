@@ -23,6 +23,13 @@ def require_file(path: Path, max_bytes: int) -> None:
         raise InputError(f"{path}: the file has {size / 1e6:.0f} MB, and the limit is {max_bytes / 1e6:.0f} MB.")
 
 
+def require_folder(path: Path) -> None:
+    """Refuse an output folder that cannot be one, before any long work."""
+    existing = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    if not existing.is_dir():
+        raise InputError(f"{path}: this cannot be a folder, as {existing.name} is a file. Name another.")
+
+
 def read_text(path: Path, max_bytes: int) -> str:
     """The file's text, in whichever encoding an editor or spreadsheet saved it."""
     require_file(path, max_bytes)

@@ -1,12 +1,13 @@
 """Shortest ways round no-fly zones and inside a fence, on a visibility graph."""
 
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import shapely
 from scipy.sparse.csgraph import shortest_path
 
-from fedflight._core.arrays import Array, BoolArray
+from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._core.limits import MAX_COORDINATE_M
 from fedflight._physics.airspace import AirspaceTable
 
@@ -20,7 +21,6 @@ class Detours:
 
     The margin's round corners become polygons. On the "safe" side these enclose the arcs, so every path is legal.
     On the "optimistic" side they lie within the arcs, so no legal path is shorter: use that side for bounds.
-    `between` holds the shortest length from each of `corners_m` to each other.
     """
 
     def __init__(
@@ -36,8 +36,15 @@ class Detours:
         self._lenient_area = self.open_area.buffer(_SKIN_M, join_style="mitre")
         shapely.prepare(self._lenient_area)
         self.corners_m = _turning_points(self.open_area)
-        hops = self._hops(self.corners_m)
-        self.between, self._previous = shortest_path(hops, directed=False, return_predecessors=True)
+
+    @property
+    def between(self) -> Array:
+        """The shortest length from each of `corners_m` to each other."""
+        return self._graph[0]
+
+    @cached_property
+    def _graph(self) -> tuple[Array, IntArray]:
+        return shortest_path(self._hops(self.corners_m), directed=False, return_predecessors=True)
 
     def is_open(self, points_m: Array) -> BoolArray:
         """Whether a UAV may be at each of the (n, 2) points."""
@@ -75,7 +82,7 @@ class Detours:
         first, last = np.unravel_index(np.argmin(total), total.shape)
         backwards = [last]
         while backwards[-1] != first:
-            backwards.append(self._previous[first, backwards[-1]])
+            backwards.append(self._graph[1][first, backwards[-1]])
         return self.corners_m[backwards[::-1]]
 
     def _hops(self, points_m: Array) -> Array:

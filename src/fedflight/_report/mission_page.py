@@ -2,25 +2,36 @@
 
 from typing import Any
 
+import numpy as np
+
 from fedflight._core.explanation import Explanation
 from fedflight._core.timeline import Timeline
 from fedflight._missions.kinds import kind_of
 from fedflight._missions.solution import Solution, problem_of, timeline_of
 from fedflight._report import wording
 from fedflight._report.energy_charts import energy_chart
+from fedflight._report.learning_charts import learning_charts
 from fedflight._report.page import render
 from fedflight._report.schedule_charts import participation_chart, schedule_chart
 from fedflight._report.site_map import close_up, site_map
+from fedflight._training.record import TrainingRecord
 
 _MOST_ROUNDS_LISTED = 1000
 
 
-def mission_page(solution: Solution) -> str:
+def mission_page(solution: Solution, record: TrainingRecord | None = None) -> str:
     timeline, explanation = timeline_of(solution, "reported"), explain(solution)
     takes_turns = not timeline.has_base
+    summary = _summary(solution, explanation, timeline)
+    training = record if record and _follows(record, timeline) else None
+    if training:
+        summary["facts"]["test accuracy"] = f"{training.accuracy:.1%}"
     return render(
         "mission.html",
-        **_summary(solution, explanation, timeline),
+        **summary,
+        training=training,
+        training_is_stale=record is not training,
+        learning_charts=learning_charts(training) if training else {},
         close_up=close_up(explanation, timeline),
         energy_words=wording.energy_in_words(explanation.energy),
         energy_chart=energy_chart(explanation.energy),
@@ -40,6 +51,13 @@ def notebook_card(solution: Solution) -> str:
 
 def explain(solution: Solution) -> Explanation:
     return kind_of(solution.scenario).part("explain", "explain")(problem_of(solution), solution.decisions)
+
+
+def _follows(record: TrainingRecord, timeline: Timeline) -> bool:
+    """A folder may still hold the training of an earlier plan."""
+    planned = [(round_.end_s, round_.energy_j) for round_ in timeline.rounds]
+    trained = [(entry.time_s, entry.energy_j) for entry in record.rounds]
+    return len(planned) == len(trained) and np.allclose(planned, trained, rtol=1e-9, atol=0)
 
 
 def _summary(solution: Solution, explanation: Explanation, timeline: Timeline) -> dict[str, Any]:
