@@ -2,7 +2,12 @@
 
 import numpy as np
 
+import fedflight
+from fedflight._api.result import as_result
 from fedflight._core.timeline import Client, Round, Timeline
+from fedflight._core.training_settings import TrainingSettings
+from fedflight._missions.loading import score
+from fedflight._training.data.dataset import Dataset, dataset_from
 
 
 def timeline_of_groups(groups, *, modalities=None, samples=1000.0, steps=5, laps=1):
@@ -45,3 +50,54 @@ def waves(modalities=("acc", "gyro"), *, train=360, test=120, classes=4, length=
         return {"y": y, "subject": first_subject + rng.integers(8, size=count), **inputs}
 
     return {"train": part(train, 0), "test": part(test, 100)}
+
+
+def dataset_of(arrays, modalities=None):
+    return dataset_from("waves", arrays["train"], arrays["test"], modalities)
+
+
+def federation(timeline, data=None, *, seed=0, model=None, lost=(), together=True, **settings):
+    """A federation on `waves`. `model` is a built-in name or the user's own."""
+    from fedflight._training.federation import Federation
+
+    if isinstance(model, str):
+        settings, model = settings | {"model": model}, None
+    dataset = data if isinstance(data, Dataset) else dataset_of(data or waves(), settings.get("modalities"))
+    options = {"seed": seed, "model": model, "lost": lost, "together": together}
+    return Federation(timeline, TrainingSettings(**settings), dataset, **options)
+
+
+def largest_difference(first, second):
+    assert first.keys() == second.keys()
+    return max(float((first[name].double() - second[name].double()).abs().max()) for name in first)
+
+
+def save_npz_folder(folder, arrays):
+    folder.mkdir(parents=True, exist_ok=True)
+    for part, contents in arrays.items():
+        np.savez(folder / f"{part}.npz", **contents)
+    return folder
+
+
+def small_mission(overrides=None):
+    """A feasible plan in which a flying server hovers over four devices and hears two a round, made with no search."""
+    sites = [{"x": 10 * index, "y": 0} for index in range(4)]
+    document = {
+        "format": 1,
+        "kind": "flying-server",
+        "mission": {"rounds": 8, "start": {"x": 0, "y": 0}},
+        "uav": {"altitude": "100 m", "speed": "10 m/s", "propulsion": "zeng-2019", "max_power": "30 dBm"},
+        "radio": {
+            "carrier": "2.4 GHz",
+            "bandwidth": "5 MHz",
+            "noise": "-90 dBm",
+            "upload_time": "2 s",
+            "broadcast_time": "0.5 s",
+        },
+        "learning": {"model_size": "1 Mb", "min_data": "2 Mb"},
+        "devices": {"max_power": "20 dBm", "cpu": "1 GHz", "sites": sites},
+    }
+    scenario = fedflight.load_scenario(document, overrides)
+    rounds = scenario.mission.rounds
+    groups = [[0, 1] if index % 2 else [2, 3] for index in range(rounds)]
+    return as_result(score(scenario, fedflight.complete(scenario, np.zeros((rounds, 2)), groups)))

@@ -63,16 +63,13 @@ def read_checkpoint(path: Path, run: str) -> Checkpoint | None:
 def run_digest(federation: Federation) -> str:
     """It changes with anything that could change the history. A model's code shows in its scores for a few samples."""
     dataset, networks = federation.dataset, federation.rule.networks.values()
-    holders = [samples.source and samples.source[1] for samples in federation.holdings.values()]
-    plan = version("fedflight"), federation.task.model_dump_json(), federation.visits, sorted(federation.lost)
+    ids = [client.id for client in federation.timeline.clients]
+    plan = version("fedflight"), federation.task.model_dump_json(), ids, federation.visits, sorted(federation.lost)
     digest = hashlib.sha256(repr(plan).encode())
     for samples in (dataset.train, dataset.test):
-        for array in (*samples.inputs.values(), samples.classes):
-            digest.update(np.ascontiguousarray(array))
-    for rows in holders:
-        digest.update(np.ascontiguousarray(rows))
+        for array in (*samples.inputs.values(), samples.classes, samples.subjects, samples.owners):
+            digest.update(b"" if array is None else np.ascontiguousarray(array).view(np.uint8).data)
     for network in networks:
-        digest.update(
-            save(network.initial | {"scores": network.run(network.initial, network.inputs(dataset.train, slice(4)))[1]})
-        )
+        _, scores = network.run(network.initial, network.inputs(dataset.train, slice(4)))
+        digest.update(save(network.initial | {"scores": scores}))
     return digest.hexdigest()

@@ -82,7 +82,7 @@ def _descend_alone(network: Network, lesson: Lesson, recipe: Recipe) -> Tensors:
     anchors = [weight.detach().clone() for weight in weights]
     optimiser = torch.optim.SGD(weights, lr=recipe.learning_rate, momentum=recipe.momentum)
     inputs, classes = lesson.inputs.to(network.device), lesson.classes.to(network.device)
-    with seeded(lesson.dropout):
+    with seeded(lesson.dropout), network.blaming_own_code():
         for rows in lesson.batches:
             optimiser.zero_grad()
             loss = cross_entropy(module(inputs[rows]), classes[rows])

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ class History:
     resumed_rounds: int
     _rule: Rule
     _state: Tensors
-    _test_rows: IntArray | None = field(default=None)
+    _test_rows: IntArray | None
 
     @property
     def time_s(self) -> Array:

@@ -68,9 +68,20 @@ class Network:
         """Each sample's embedding and its scores. A model that ends in no linear layer embeds as its scores."""
         self.load(model)
         self.module.eval()
-        chunks = [self._run_chunk(scaling.scaled(model, chunk)) for chunk in inputs.split(_CHUNK_SAMPLES)]
+        with self.blaming_own_code():
+            chunks = [self._run_chunk(scaling.scaled(model, chunk)) for chunk in inputs.split(_CHUNK_SAMPLES)]
         embeddings, scores = map(torch.cat, zip(*chunks, strict=True))
         return embeddings, scores
+
+    @contextmanager
+    def blaming_own_code(self) -> Iterator[None]:
+        """A fault inside the user's model is bad input."""
+        try:
+            yield
+        except Exception as error:
+            if self.kind != "own":
+                raise
+            raise InputError(f"Your model failed on the data: {error!r}. Mend it, or leave it out.") from error
 
     def _run_chunk(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         calls: list[tuple[Tensor, Tensor]] = []
@@ -97,7 +108,7 @@ class Network:
         stacked = {name: torch.stack([weight.detach()] * 2).requires_grad_() for name, weight in trained.items()}
         try:
             forward(stacked, torch.zeros(2, 2, *self.shape, device=self.device)).sum().backward()
-        except (RuntimeError, TypeError):
+        except Exception:  # Whatever stops it here, the plain loop either avoids or reports.
             return None
         return forward
 
@@ -134,12 +145,14 @@ def _input_shape(kind: str, shapes: Mapping[str, tuple[int, ...]]) -> tuple[int,
 
 
 def _own_module(own: UserModel, shape: tuple[int, ...], classes: int) -> nn.Module:
-    wanted = f"It must be an nn.Module that turns float32 inputs of shape (batch, *{shape}) into (batch, {classes})."
+    sizes = ", ".join(map(str, shape))
+    wanted = f"It must be an nn.Module that turns float32 inputs of shape (batch, {sizes}) into (batch, {classes})."
     try:
         if isinstance(own, nn.Module):
             module = copy.deepcopy(own)
         else:
-            module = own(shape, classes) if inspect.signature(own).parameters else own()
+            defaults = [parameter.default for parameter in inspect.signature(own).parameters.values()]
+            module = own(shape, classes) if inspect.Parameter.empty in defaults else own()
         with torch.no_grad():
             got = tuple(module.cpu().eval()(torch.zeros(2, *shape)).shape)
     except Exception as error:

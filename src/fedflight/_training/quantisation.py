@@ -16,8 +16,9 @@ def quantise(weights: Mapping[str, Tensor], sent: Mapping[str, Tensor], bits: in
     steps = np.array([np.abs(change).max(initial=0) / half for change in changes], dtype=np.float32)
     with np.errstate(invalid="ignore"):  # A diverged update shows in its steps.
         scaled = np.concatenate([change / (step or 1) for change, step in zip(changes, steps, strict=True)])
-        levels = np.floor(scaled + rng.random(len(scaled))).clip(-half, half).astype(np.int64) + half
-    packed = np.packbits((levels[:, None] >> np.arange(bits)) & 1)
+        levels = np.floor(scaled + rng.random(len(scaled))).clip(-half, half) + half
+        pairs = levels.astype("<u2").view(np.uint8).reshape(-1, 2)
+    packed = np.packbits(np.unpackbits(pairs, axis=1, count=bits, bitorder="little"))
     counters = {name: tensor for name, tensor in weights.items() if not tensor.is_floating_point()}
     return {"quantised.levels": torch.from_numpy(packed), "quantised.steps": torch.from_numpy(steps), **counters}
 
@@ -25,7 +26,8 @@ def quantise(weights: Mapping[str, Tensor], sent: Mapping[str, Tensor], bits: in
 def restore(reply: Mapping[str, Tensor], sent: Mapping[str, Tensor], bits: int) -> Tensors:
     sizes = {name: sent[name].numel() for name in _real(sent)}
     digits = np.unpackbits(reply["quantised.levels"].numpy(), count=bits * sum(sizes.values())).reshape(-1, bits)
-    levels = torch.from_numpy(digits @ 2 ** np.arange(bits) - (2 ** (bits - 1) - 1)).split(list(sizes.values()))
+    unsigned = np.packbits(np.pad(digits, ((0, 0), (0, 16 - bits))), bitorder="little").view("<u2")
+    levels = torch.from_numpy(unsigned.astype(np.float32) - (2 ** (bits - 1) - 1)).split(list(sizes.values()))
     return {name: reply[name] for name in sent if name not in sizes} | {
         name: sent[name] + (step * level).view_as(sent[name])
         for name, step, level in zip(sizes, reply["quantised.steps"], levels, strict=True)

@@ -37,6 +37,10 @@ class Samples:
     def __len__(self) -> int:
         return len(self.classes)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy for another process is the same whether or not features were worked out."""
+        return vars(self) | {"_features": {}}
+
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: array.shape[1:] for name, array in self.inputs.items()}
