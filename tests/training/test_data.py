@@ -87,7 +87,7 @@ CLEAN = "acc_x,acc_y,gyro_x,label,split\n1.5,2,3,walk,train\n4,5.25,6,none,train
         CLEAN.encode(),
         CLEAN.replace(",", ";").replace(".", ",").replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
-        b",Label,GYRO_X,acc_y,acc_x,Split\n0, walk ,3,2,1.5,Train\n\n1,none,6,5.25,4,train\n2,walk,9,8,7,TEST\n",
+        b",Label,GYRO_X,acc_x,acc_y,Split\n0, walk ,3,1.5,2,Train\n\n1,none,6,4,5.25,train\n2,walk,9,7,8,TEST\n",
     ],
 )
 def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, content):

@@ -244,6 +244,13 @@ def test_the_users_model_is_sized_at_32_bits_a_weight():
     assert scenario.learning.model_size_bits == 32 * (6 * 128 + 1) * 7
 
 
+def test_a_built_in_model_that_sizes_a_scenario_stays_in_it():
+    path, auto = CASES / "design/far-pairs-6.toml", {"learning.model_size": "auto"}
+    named = fedflight.load_scenario(path, auto, model="cnn")
+    assert named == fedflight.load_scenario(path, auto | {"training.model": "cnn"})
+    assert named.learning.model_size_bits != fedflight.load_scenario(path, auto).learning.model_size_bits
+
+
 def test_a_fleet_takes_its_payload_from_the_protocol_and_trains_on_the_bundled_data():
     result = fedflight.plan(fedflight.load_scenario(CASES / "fleet/paper-20.toml", {"learning.model_size": "auto"}))
     assert result.scenario.learning.embedding_size_bits == 32 * 246 * 32

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fedflight._api.planning import load_plan
+from fedflight._api.planning import load_plan, load_scenario
 from fedflight._api.result import PlanSource, Result
 from fedflight._core.errors import InputError
-from fedflight._core.storage import StrPath
+from fedflight._core.storage import StrPath, require_folder
 from fedflight._files.overrides import Overrides
 from fedflight._missions.learning import dataset_for, federation_for, require_torch
 from fedflight._missions.loading import ScenarioSource
@@ -48,10 +48,17 @@ def train(
     `device` is torch's, such as "cuda". `on_progress` gets the rounds done, their total and a note.
     """
     require_torch()
+    folder = None if output is None else Path(output)
+    if folder:
+        require_folder(folder)
     given = {"data": data, "split": split, "model": model}
     named = {key: os.fspath(value) for key, value in given.items() if isinstance(value, str | os.PathLike)}
-    result = load_plan(plan, scenario, {**(overrides or {}), **{f"training.{key}": named[key] for key in named}})
     data, split, model = (None if key in named else value for key, value in given.items())
+    changes = {**(overrides or {}), **{f"training.{key}": value for key, value in named.items()}}
+    if scenario is None:
+        result = load_plan(plan, overrides=changes)
+    else:
+        result = load_plan(plan, load_scenario(scenario, changes, model=model))
     losses = _losses(result, lost, outcome)
     dataset = dataset_for(result.scenario, data, None if split is None else _owner_ids(result, split))
     federation = federation_for(result, dataset, seed=seed, model=model, device=device, lost=losses)
@@ -60,7 +67,6 @@ def train(
     from fedflight._training.history import write_history
     from fedflight._training.run import run_training
 
-    folder = None if output is None else Path(output)
     history = run_training(
         federation,
         checkpoint=folder and folder / CHECKPOINT_FILE,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fedflight._core.scenario import Scenario
 from fedflight._core.timeline import Timeline
+from fedflight._core.training_settings import TrainingSettings
 from fedflight._core.units import DATA, format_quantity
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.problem import Problem
@@ -23,6 +24,10 @@ def measured_payload(scenario: Scenario, model: Any = None, dataset: Dataset | N
     require_torch('learning.model_size = "auto"')
     from fedflight._training.rules._rule import rule_for
 
+    if isinstance(model, str):
+        settings = TrainingSettings.from_document(settings_of(scenario).to_document() | {"model": model})
+        named = scenario.model_copy(update={"training": settings})
+        return measured_payload(named, None, dataset) | {"training.model": settings.model}
     if isinstance(scenario, FlyingServerScenario):
         problem = Problem(scenario)
         laps, steps = problem.lap_of_round.tolist(), problem.local_steps.astype(int).tolist()

@@ -4,7 +4,7 @@ from cyclopts import Parameter
 
 from fedflight._cli import options, output
 
-_INTERRUPTED = 130
+Outcome = Annotated[int | None, Parameter(help="Lose the uploads that a flight simulated with this seed loses.")]
 
 
 def train(
@@ -13,10 +13,8 @@ def train(
     *,
     folder: options.OutputFolder,
     seed: options.Seed = 0,
-    model: Annotated[str | None, Parameter(help="mlp, cnn, or your own as pkg.module:factory.")] = None,
-    outcome: Annotated[
-        int | None, Parameter(help="Lose the uploads that a flight simulated with this seed loses.")
-    ] = None,
+    model: options.ModelName = None,
+    outcome: Outcome = None,
     device: Annotated[str, Parameter(help="Where torch computes, such as cuda.")] = "cpu",
     skip_controls: Annotated[bool, Parameter(help="Do not train the centralised and probe-set controls.")] = False,
     scenario: options.OtherScenario = None,
@@ -26,28 +24,21 @@ def train(
     """Train along a plan, and measure the accuracy that it really gives. A run that was stopped resumes."""
     from fedflight._api import training as api
     from fedflight._cli import inputs, training
-    from fedflight._missions.learning import require_torch
+    from fedflight._files.overrides import parse_assignments
 
-    require_torch()
-    result = inputs.plan_from(plan, scenario, assignments)
-    try:
-        with output.progress_bar("Training") as show:
-            history = api.train(
-                result,
-                folder,
-                seed=seed,
-                model=inputs.model_from(model) if model and ":" in model else model,
-                outcome=outcome,
-                device=device,
-                controls=not skip_controls,
-                on_progress=show,
-            )
-    except KeyboardInterrupt:
-        message = "Interrupted. Run the same command again to resume from the last checkpoint."
-        output.say(message)
-        if as_json:
-            output.print_json({"error": message, "exit_status": _INTERRUPTED})
-        return _INTERRUPTED
+    with output.progress_bar("Training") as show:
+        history = api.train(
+            plan,
+            folder,
+            seed=seed,
+            model=inputs.model_from(model),
+            scenario=scenario,
+            overrides=parse_assignments(assignments or []),
+            outcome=outcome,
+            device=device,
+            controls=not skip_controls,
+            on_progress=show,
+        )
     if history.resumed_rounds:
         output.say(f"Resumed from a checkpoint with {history.resumed_rounds} rounds done.")
     summary = training.training_summary(history.record) | {"resumed_rounds": history.resumed_rounds, "folder": folder}

@@ -16,7 +16,7 @@ from fedflight._core.training_settings import BUILT_IN_DATA, BUILT_IN_SPLITS, Tr
 from fedflight._training.data import uci_har
 from fedflight._training.data.dataset import MAX_DATA_BYTES, Arrays, Dataset, dataset_from
 from fedflight._training.data.splits import held_out
-from fedflight._training.data.table import Columns
+from fedflight._training.data.table import BOOKKEEPING, Columns
 from fedflight._training.data.watch import read_watch
 
 # A name or a path, or arrays as {"train": {"y": ..., "acc": ...}, "test": {...}}.
@@ -84,8 +84,9 @@ def _read(source: DataSource, label: str | None, modalities: Sequence[str] | Non
 
 def _read_tables(folder: Path, label: str | None, modalities: Sequence[str] | None) -> tuple[Arrays, Arrays]:
     train, test = Columns(folder / "train.csv"), Columns(folder / "test.csv")
-    if odd := sorted((train.index.keys() ^ test.index.keys()) - {"device", "subject"}):
+    if odd := sorted((train.index.keys() ^ test.index.keys()) - set(BOOKKEEPING)):
         raise InputError(f'{folder}: only one of train.csv and test.csv has the column "{odd[0]}". Make them agree.')
+    test.follow(train)
     return train.arrays(label, modalities), test.arrays(label, modalities)
 
 

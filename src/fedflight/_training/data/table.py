@@ -15,7 +15,7 @@ from fedflight._core.tables import is_blank, is_number, read_table
 MAX_TABLE_BYTES = 100_000_000
 _LABEL_COLUMNS = ("label", "class", "target", "y")
 # These say something about a sample, and are no inputs. A column with no name is a data frame's index.
-_BOOKKEEPING = ("subject", "device", "split", "id", "")
+BOOKKEEPING = ("subject", "device", "split", "id", "")
 
 
 class Columns:
@@ -32,6 +32,10 @@ class Columns:
 
     def __len__(self) -> int:
         return len(self.table.rows)
+
+    def follow(self, other: "Columns") -> None:
+        """Take the order of `other`'s columns."""
+        self.index = {name: self.index[name] for name in (*other.index, *self.index) if name in self.index}
 
     def cells(self, name: str) -> list[str]:
         if name not in self.index:
@@ -65,7 +69,7 @@ class Columns:
         arrays = {"y": self.categories(label)}
         if "subject" in self.index:
             arrays["subject"] = self.categories("subject")
-        inputs = sorted(name for name in self.index if name not in (label, *_BOOKKEEPING))
+        inputs = [name for name in self.index if name not in (label, *BOOKKEEPING)]
         for modality in modalities or ["columns"]:
             prefix = rf"{re.escape(modality.lower())}($|[\W_\d])" if modalities else ""
             if not (own := [name for name in inputs if re.match(prefix, name)]):

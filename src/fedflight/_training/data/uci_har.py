@@ -4,7 +4,7 @@ import io
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -61,7 +61,7 @@ def _root(folder: Folder) -> Folder:
 
 
 def _part(root: Folder, part: str) -> Arrays:
-    def read(name: str, dimensions: int) -> Any:
+    def read(name: str, dimensions: Literal[1, 2]) -> Any:
         with (root / part / f"{name}_{part}.txt").open() as file:
             return np.loadtxt(file, dtype=np.float32, ndmin=dimensions)
 

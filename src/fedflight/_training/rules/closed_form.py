@@ -23,7 +23,7 @@ class ClosedForm(Rule):
     """The head sits on the MLP's features, or on the embeddings of any other model, which stays as it was built."""
 
     def start(self, probe: Samples | None) -> Tensors:
-        state = {}
+        state: Tensors = {}
         for view, network in self.networks.items():
             state |= self.fitted(view, self.own_sums(view, {}, probe))
             if network.kind != "mlp":

@@ -19,7 +19,7 @@ class FedAvg(Rule):
     """Each view has a model of its own, and a prediction adds their log-probabilities."""
 
     def start(self, probe: Samples | None) -> Tensors:
-        state = {}
+        state: Tensors = {}
         for view, network in self.networks.items():
             model = network.initial
             if probe and scaling.awaits_scaler(model):
