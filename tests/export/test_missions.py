@@ -97,6 +97,13 @@ def test_a_waypoints_file_has_its_layout_and_says_that_it_drops_the_fence(tmp_pa
     assert any("no fence" in warning for warning in exported.warnings)
 
 
+def test_a_path_that_grazes_a_zone_is_warned_of(tmp_path):
+    grazed = {"no_fly": [{"corners": [{"x": x, "y": y} for x, y in [(100, 1), (100, 200), (200, 200)]]}]}
+    assert not fedflight.export(server_plan({"airspace": AIRSPACE}), tmp_path / "m.plan").warnings
+    (warning,) = fedflight.export(server_plan({"airspace": grazed}), tmp_path / "m.plan").warnings
+    assert "airspace.margin" in warning
+
+
 def test_in_wind_each_leg_has_its_ground_speed(tmp_path):
     (path,) = fedflight.export(server_plan({"wind": {"speed": "6 m/s", "from": "W"}}), tmp_path / "m.waypoints").files
     assert [row[2] for row in read_back(path) if row[0] == SPEED] == pytest.approx([16, 8, 4, 8])

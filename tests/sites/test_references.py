@@ -32,6 +32,13 @@ def test_a_file_gives_the_scenario_that_inline_sites_give(farm):
     assert scenario.devices.each("max_power_w") == pytest.approx([10**-3.8, 10**-3.8, 10**-2.65])
 
 
+def test_one_site_of_a_file_can_be_changed_by_its_id(farm):
+    scenario = fedflight.load_scenario(farm, {"devices.sites.pump.cpu": "2 GHz"})
+    assert scenario.devices.each("cpu_hz") == [1e9, 2e9, 1e9]
+    with pytest.raises(fedflight.InputError, match="must name a site of the file"):
+        fedflight.load_scenario(farm, {"devices.sites.well.cpu": "2 GHz"})
+
+
 def test_file_and_sites_together_are_refused(farm):
     document = tomllib.loads(farm.read_text())
     document["devices"]["sites"] = files.SITES

@@ -3,6 +3,7 @@ import sqlite3
 import zipfile
 from contextlib import closing
 
+import openpyxl
 import pytest
 import shapely
 from pyproj import Transformer
@@ -123,6 +124,18 @@ def test_several_sheets_or_layers_need_a_choice(tmp_path):
         with pytest.raises(InputError, match=f'no {word} "2025"'):
             read(path, **{word: "2025"})
         assert read(path, **{word: "2024"}) == SITES
+
+
+def test_hidden_sheets_are_passed_over_and_a_far_stray_cell_is_refused(tmp_path):
+    path = files.write_workbook(tmp_path / "a.xlsx", ("old", "new"))
+    book = openpyxl.load_workbook(path)
+    book["old"].sheet_state = "hidden"
+    book.save(path)
+    assert read(path) == SITES
+    book["new"]["ZZ9000"] = "oops"
+    book.save(path)
+    with pytest.raises(InputError, match="reaches to ZZ9000"):
+        read(path)
 
 
 def test_a_kml_folder_can_be_chosen_and_repeated_names_are_numbered(tmp_path):

@@ -224,7 +224,7 @@ def _plain(cell: str) -> str:
 
 def _readings(text: str) -> dict[str, float]:
     """The number that `text` is under each decimal mark that fits it."""
-    readings = {}
+    readings: dict[str, float] = {}
     for decimal, thousands in (".,", ",."):
         if re.match(r"[-+]?[.,]?\d", text) and _WITH_DECIMAL_MARK[decimal].fullmatch(text):
             value = float(text.replace(thousands, "").replace(decimal, "."))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from fedflight._core.errors import InputError, did_you_mean
 from fedflight._core.places import Origin
@@ -23,6 +24,7 @@ _MAP_FORMATS = {".geojson": maps.geojson_text, ".kml": maps.kml_text}
 _SUFFIXES = (*_MISSION_FORMATS, *_MAP_FORMATS, ".csv")
 _MAX_REACH_M = 500_000.0
 _LONGEST_TAG = 40
+_SAFE_CLEARANCE_M = 2.0
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,17 @@ def _warnings(timeline: Timeline, missions: list[Mission], suffix: str) -> tuple
         )
     if suffix == ".waypoints" and (timeline.fence or timeline.no_fly):
         warnings.append("A .waypoints file holds no fence and no zones. The path keeps to them; a .plan file has them.")
+    if suffix == ".plan" and _clearance_m(timeline) < _SAFE_CLEARANCE_M:
+        warnings.append(
+            f"The path passes within {_SAFE_CLEARANCE_M:g} m of a zone or the fence, which may count as a breach. "
+            "Raise airspace.margin, and plan again."
+        )
     if not any(track.times_s[0] for track in timeline.tracks):
         warnings.append("The plan leaves out the cost of take-off and landing. Set mission.takeoff_and_landing = true.")
     return tuple(warnings)
+
+
+def _clearance_m(timeline: Timeline) -> float:
+    edges = [shapely.LinearRing(outline.corners_m) for outline in (*timeline.no_fly, timeline.fence) if outline]
+    paths = shapely.MultiLineString([track.positions_m for track in timeline.tracks])
+    return float(np.min(shapely.distance(paths, edges), initial=np.inf))

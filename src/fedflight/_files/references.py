@@ -30,12 +30,23 @@ def inline_files(document: Document) -> None:
         table = _table(document, name)
         if "file" not in table:
             continue
-        if "sites" in table:
+        reference = {key: table.pop(key) for key in Source.model_fields if key in table}
+        if not isinstance(changes := table.get("sites", {}), dict):
             raise InputError(f"{name} has both file and sites. Keep one of the two.")
-        source = _source(name, {key: table.pop(key) for key in Source.model_fields if key in table})
-        table["sites"] = read_sites(source, site_type)
+        table["sites"] = read_sites(_source(name, reference), site_type)
+        _change_sites(name, table["sites"], changes)
     if {"no_fly_file", "fence_file"} & set(airspace := _table(document, "airspace")):
         _inline_airspace(airspace)
+
+
+def _change_sites(name: str, sites: list[Document], changes: Document) -> None:
+    """An override such as devices.sites.pump.cpu is made before the file is read, so it is applied here."""
+    by_id = {f"{name[0]}{number}": site for number, site in enumerate(sites, 1) if "id" not in site}
+    by_id |= {site["id"]: site for site in sites if "id" in site}
+    for site_id, values in changes.items():
+        if site_id not in by_id or not isinstance(values, dict):
+            raise InputError(f"{name}.sites.{site_id} must name a site of the file, and then one of its keys.")
+        by_id[site_id].update(values)
 
 
 def _inline_airspace(airspace: Document) -> None:

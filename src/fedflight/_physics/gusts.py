@@ -25,7 +25,7 @@ class Flown:
 def gust_edges_s(duration_s: float) -> Array:
     """When one gust gives way to the next. Gusts go by the clock, so that how a path is cut into legs is no matter."""
     length_s = max(_GUST_S, duration_s / _MOST_GUSTS)
-    return length_s * np.arange(1, math.ceil(duration_s / length_s))
+    return length_s * np.arange(1, math.ceil(duration_s / length_s), dtype=np.float64)
 
 
 class GustyPath:

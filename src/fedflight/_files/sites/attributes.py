@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
 
-from fedflight._core.errors import InputError, blaming
+from fedflight._core.errors import InputError
 from fedflight._core.places import Site
 from fedflight._core.schema import Document
 from fedflight._core.tables import TextTable, is_blank, is_number
@@ -75,14 +75,11 @@ def read_value(table: TextTable, row: int, column: int) -> str | float:
 
 def _check(site_type: type[Site], key: str, value: str | float, where: str) -> None:
     try:
-        with blaming(where):
-            site_type.from_document({"id": "any", "x": 0, "y": 0, key: value})
+        site_type.from_document({"id": "any", "x": 0, "y": 0, key: value})
     except InputError as error:
-        if "has no unit" not in str(error):
-            raise
-        ignore = choice({key: ""})
         raise InputError(
-            f"{error} A unit may also follow the header, in brackets. To ignore the column, set {ignore}."
+            f"{where}: {error} A unit may also stand in the header, in brackets. "
+            f"If this column means something else, ignore it with {choice({key: ''})}."
         ) from None
 
 

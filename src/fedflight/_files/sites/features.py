@@ -65,7 +65,7 @@ def unzip(path: Path, suffixes: Sequence[str]) -> dict[PurePosixPath, bytes]:
             names = [name for name in listing if name.suffix.lower() in suffixes and not name.name.startswith(".")]
             _require_unpacked_size(sum(listing[name].file_size for name in names))
             return {name: archive.read(listing[name]) for name in names}
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, UnicodeError) as error:
         raise InputError(f"this is not a readable zip archive ({error}). Export it again.") from None
 
 
