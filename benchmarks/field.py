@@ -37,7 +37,7 @@ def main(folder: Path) -> None:
     plan = fedflight.load_plan(fedflight.plan(scenario, gap=0.5), overrides={"radio.fading.k_factor": "10 dB"})
     for suffix in (".plan", ".kml", ".csv"):
         measure(f"export {DEVICES} devices as {suffix}", fedflight.export, plan, folder / f"mission{suffix}")
-    for trials in (1000, 100_000):
+    for trials in (1000, 20_000):
         job = f"simulate {DEVICES} devices {trials} times"
         measure(job, fedflight.simulate, plan, trials, gust_mps=2, dropout=0.05)
 
