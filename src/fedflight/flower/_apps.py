@@ -1,0 +1,67 @@
+"""The two components that a Flower app's pyproject.toml names."""
+
+from pathlib import Path
+from typing import Any
+
+from flwr.app import Context, Message
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid, ServerApp
+
+from fedflight._core.errors import InputError, blaming
+from fedflight._core.schema import Count, Duration, Table, Whole
+from fedflight.flower._protocol import DEFAULT_TIMEOUT_S, UPLOAD, identified_as
+
+
+class _RunConfig(Table):
+    plan: str
+    output: str
+    data: str = ""
+    seed: Whole = 0
+    timeout_s: Duration = DEFAULT_TIMEOUT_S
+    min_replies: Count = 1
+
+
+def server_app(model: Any = None) -> ServerApp:
+    """Runs `PlanStrategy` as the run's config says: `plan`, `output`, `data`, `seed`, `timeout` and `min_replies`."""
+    app = ServerApp()
+
+    @app.main()
+    def main(grid: Grid, context: Context) -> None:
+        from fedflight.flower._strategy import PlanStrategy
+
+        with blaming("the run's config"):
+            config = _RunConfig.from_document(context.run_config)
+            for key in ("plan", "output"):
+                if not Path(getattr(config, key)).is_absolute():
+                    raise InputError(
+                        f"{key} needs an absolute path on the SuperLink's host. Give it with --run-config."
+                    )
+        options = {"data": config.data or None, "seed": config.seed, "min_replies": config.min_replies}
+        PlanStrategy(config.plan, config.output, model=model, **options).start(grid, timeout=config.timeout_s)
+
+    return app
+
+
+def client_app(model: Any = None) -> ClientApp:
+    """Trains as the server asks. A node's own config gives its `device` in the plan and the path of its `data`."""
+    app = ClientApp()
+
+    @app.query()
+    def answer_roll_call(message: Message, context: Context) -> Message:
+        return Message(identified_as(_own(context, "device")), reply_to=message)
+
+    @app.train()
+    def train(message: Message, context: Context) -> Message:
+        from fedflight.flower._node import do_visit
+
+        content = identified_as(_own(context, "device"))
+        content[UPLOAD] = do_visit(message.content, context.state, Path(_own(context, "data")).expanduser(), model)
+        return Message(content, reply_to=message)
+
+    return app
+
+
+def _own(context: Context, key: str) -> str:
+    if key not in context.node_config:
+        raise InputError(f'This node has no {key}. Start it with --node-config \'device="d1" data="/data/d1.npz"\'.')
+    return str(context.node_config[key])

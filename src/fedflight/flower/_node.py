@@ -1,0 +1,39 @@
+"""A node's half of one visit."""
+
+import json
+from pathlib import Path
+
+from flwr.app import ArrayRecord, RecordDict
+
+from fedflight._core.errors import InputError, blaming
+from fedflight._training.data.dataset import Samples, samples_from
+from fedflight._training.data.sources import read_npz
+from fedflight._training.federation import steady_threads
+from fedflight._training.network import UserModel
+from fedflight._training.rules._rule import Job, rule_for
+from fedflight._training.task import Task, Visit
+from fedflight.flower._protocol import BRIEFING, DOWNLOAD, ORDERS
+from fedflight.flower._records import from_record, to_record
+
+
+def do_visit(content: RecordDict, memory: RecordDict, data: Path, model: UserModel | None) -> ArrayRecord:
+    """The upload that answers the server's `content`. The briefing comes once, and stays in the node's `memory`."""
+    orders = content.config_records[ORDERS]
+    task, visit = Task.model_validate_json(str(orders["task"])), Visit(**json.loads(str(orders["visit"])))
+    if BRIEFING in content:
+        memory[BRIEFING] = content[BRIEFING]
+    download, briefing = from_record(content.array_records[DOWNLOAD]), from_record(memory.array_records[BRIEFING])
+    job = Job(visit, download, _own_samples(data, task, visit.view), briefing)
+    rule = rule_for(task, model)
+    with steady_threads(rule):
+        return to_record(rule.update([job])[0])
+
+
+def _own_samples(path: Path, task: Task, view: str) -> Samples:
+    arrays = read_npz(path)
+    with blaming(path):
+        samples = samples_from(arrays, task.labels, task.views[view])
+        for modality, shape in samples.shapes.items():
+            if shape != (wanted := task.shapes[modality]):
+                raise InputError(f"a sample of {modality} has shape {shape}, and {wanted} on the server. Match them.")
+    return samples
