@@ -27,6 +27,13 @@ def test_text_in_the_encodings_that_editors_save(tmp_path, encoding):
     assert storage.read_text(tmp_path / "file", 1000) == text
 
 
+@pytest.mark.parametrize("rare", ["\N{MINUS SIGN}", "\N{MICRO SIGN}", "Ł", "中"])
+def test_one_rare_character_stays_utf_8(tmp_path, rare):
+    text = f"name,x,y\na,1250.5,300\nc,{rare}40,1234"
+    (tmp_path / "file").write_text(text, encoding="utf-8")
+    assert storage.read_text(tmp_path / "file", 1000) == text
+
+
 def test_a_large_file_is_refused(tmp_path):
     (tmp_path / "file").write_bytes(b" " * 2_000_001)
     with pytest.raises(InputError, match="limit is 2 MB"):

@@ -33,7 +33,9 @@ def require_folder(path: Path) -> None:
 def read_text(path: Path, max_bytes: int) -> str:
     """The file's text, in whichever encoding an editor or spreadsheet saved it."""
     require_file(path, max_bytes)
-    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    readings = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    # Bytes that are valid UTF-8 are so on purpose, however rare their characters.
+    match = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if match is None:
         raise InputError(f"{path}: this is not a text file. Save it as UTF-8.")
     return str(match)

@@ -11,7 +11,7 @@ from fedflight._core.schema import Document
 Overrides = Mapping[str, Any]
 
 # Giving a table's sites in one of these ways drops those given in the other.
-_ALTERNATIVES = {"file": "sites", "sites": "file"}
+_ALTERNATIVES = {"file": ("sites",), "sites": ("file", "columns", "crs", "layer", "sheet")}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -41,7 +41,8 @@ def apply_overrides(document: Mapping[str, Any], overrides: Overrides) -> Docume
             table.pop(last, None)
         else:
             table[last] = copy.deepcopy(value)
-            table.pop(_ALTERNATIVES.get(last, ""), None)
+            for outdated in _ALTERNATIVES.get(last, ()):
+                table.pop(outdated, None)
     return changed
 
 
