@@ -1,13 +1,13 @@
-"""How long the UAV must fly or wait while the devices compute: the sum over rounds of the slowest participant's time."""
+"""How long the UAV must fly or wait while each round's slowest participant computes."""
 
 from fedflight._core.arrays import Array
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation.groups import far_apart, largest_groups
+from fedflight._flying_server.relaxation.groups import far_apart, largest_groups, least_mean_steps
 
 
 def total_compute_s(problem: Problem) -> Array:
     """What each device computes over the mission, however many visits it has."""
-    return problem.min_data_bits * problem.step_s_per_bit * problem.local_steps.min()
+    return problem.min_data_bits * problem.step_s_per_bit * least_mean_steps(problem)
 
 
 def least_busy_s(problem: Problem) -> float:

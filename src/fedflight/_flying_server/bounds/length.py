@@ -1,6 +1,8 @@
 """How long the path must be to meet every device's disc in every lap, and a hub."""
 
 from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -14,10 +16,14 @@ class LengthProof:
     """The larger of two bounds: on the whole path as one tour, and on the laps as tours with free ends."""
 
     def __init__(self, problem: Problem, stretch: Array) -> None:
+        prove = partial(TourProof, stretch=stretch, walls_m=_walls_m(problem))
         lightest_bits = groups.lightest_by_lap(problem)
-        demands = [_uploads(problem, lightest_bits.max()), *_downloads(problem), *_hub(problem)]
-        self.whole = TourProof(problem.start_m, problem.end_m, demands, stretch)
-        self._laps = _lap_proofs(problem, lightest_bits, stretch) if len(lightest_bits) > 1 else []
+        demands = [_uploads(problem, lightest_bits.max()), *_downloads(problem), *_hubs(problem, lightest_bits.max())]
+        self.whole = prove(problem.start_m, problem.end_m, demands)
+        self._laps = [
+            (prove(None if anchor is None else np.array(anchor), None, [_uploads(problem, bits)]), laps)
+            for (anchor, bits), laps in _kinds_of_lap(problem, lightest_bits).items()
+        ]
 
     @property
     def lower_bound_m(self) -> float:
@@ -60,21 +66,27 @@ def _downloads(problem: Problem) -> list[Demand]:
     return [Demand(problem.positions_m[listeners], radii_m[listeners])] if listeners.any() else []
 
 
-def _hub(problem: Problem) -> list[Demand]:
-    size, bits = groups.hub_size(problem), problem.upload_bits.min()
-    if size <= problem.min_participants or not (joins := groups.can_join(problem, size, bits)).any():
-        return []
-    return [Demand(problem.positions_m[joins], groups.uplink_radii_m(problem, size, bits)[joins], size, is_hub=True)]
+def _hubs(problem: Problem, covered_bits: float) -> Iterator[Demand]:
+    """Some round is as large as the accuracy limit needs, and some round sends the heaviest payload."""
+    least = problem.min_participants
+    for size, bits in ((groups.hub_size(problem), problem.upload_bits.min()), (least, problem.upload_bits.max())):
+        if (size, bits) > (least, covered_bits) and (joins := groups.can_join(problem, size, bits)).any():
+            radii_m = groups.uplink_radii_m(problem, size, bits)
+            yield Demand(problem.positions_m[joins], radii_m[joins], size, is_hub=True)
 
 
-def _lap_proofs(problem: Problem, lightest_bits: Array, stretch: Array) -> list[tuple[TourProof, int]]:
-    """One proof for each kind of lap, with the number of such laps. A tour is as long backwards as forwards."""
+def _walls_m(problem: Problem) -> Array | None:
+    if problem.scenario.airspace.is_open:
+        return None
+    from fedflight._flying_server.bounds.walls import walls_m  # Shapely is slow to import.
+
+    return walls_m(problem)
+
+
+def _kinds_of_lap(problem: Problem, lightest_bits: Array) -> Counter[tuple[tuple[float, ...] | None, float]]:
+    """How many laps have each fixed end, if any, and payload. A tour is as long backwards as forwards."""
+    if len(lightest_bits) == 1:
+        return Counter()
     levels, level_of_lap = groups.rounded_down(lightest_bits)
     anchors = [tuple(problem.start_m), *[None] * (len(lightest_bits) - 2), tuple(problem.end_m)]
-    return [
-        (
-            TourProof(None if anchor is None else np.array(anchor), None, [_uploads(problem, levels[level])], stretch),
-            laps,
-        )
-        for (anchor, level), laps in Counter(zip(anchors, level_of_lap.tolist(), strict=True)).items()
-    ]
+    return Counter(zip(anchors, levels[level_of_lap].tolist(), strict=True))

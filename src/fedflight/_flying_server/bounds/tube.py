@@ -35,7 +35,7 @@ def flight_and_radio_j(problem: Problem, cost: FlightCost, busy_s: float) -> flo
 
 
 class _Tube:
-    """The straight line cut into cells, which the stops take in order. The last size stands for all larger ones too."""
+    """The straight line cut into cells, which the stops take in order. The last size stands for larger ones too."""
 
     def __init__(self, problem: Problem, cost: FlightCost) -> None:
         self._problem, self._cost = problem, cost
@@ -50,7 +50,7 @@ class _Tube:
         self._broadcast = broadcast_j_per_loss(problem)
 
     def tables(self, detour_m: float) -> tuple[Array, Array]:
-        """The least uplink energy by payload, size and cell, and the least loss of a group's farthest by size and cell."""
+        """The least uplink energy by payload, size and cell, and the least loss of a group's farthest member."""
         problem = self._problem
         half_width_m = math.sqrt(detour_m * (2 * self._cost.direct_m + detour_m)) / 2
         along_m = np.maximum(self._edges_m[:-1] - self._along_m, self._along_m - self._edges_m[1:]) - detour_m / 2
@@ -71,7 +71,7 @@ class _Tube:
         return priced_j - price_j * (self._problem.mixing_limit + TOLERANCE)
 
     def best_price(self) -> tuple[float, float]:
-        """The price that gives the largest dual value on the line itself, and that value. It is concave in the price."""
+        """The price with the largest dual value on the line itself, and that value. It is concave in the price."""
         tables = self.tables(0.0)
         free_j = self.radio_j(tables, 0.0)
         if self._problem.mixing_limit >= self._mixing[0] or not 0 < free_j < math.inf:

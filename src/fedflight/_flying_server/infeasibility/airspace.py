@@ -1,13 +1,21 @@
 """Places that the UAV cannot get to, for the wind or for closed airspace."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from fedflight._core import units
 from fedflight._core.arrays import Array
+from fedflight._core.places import Place
 from fedflight._flying_server.infeasibility import dials
-from fedflight._flying_server.infeasibility.remedies import Dial, Obstacle, choice, named, quantity
+from fedflight._flying_server.infeasibility.remedies import (
+    Change,
+    Dial,
+    Dials,
+    Obstacle,
+    changed,
+    choice,
+    named,
+    quantity,
+)
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation import groups
 
@@ -29,7 +37,7 @@ def _wind_cause(problem: Problem) -> str | None:
     return f"the UAV flies at {airspeed_mps:.4g} m/s at most, and cannot make way against a wind of {wind_mps:.4g} m/s"
 
 
-def _wind_dials(problem: Problem) -> Iterator[Dial]:
+def _wind_dials(problem: Problem) -> Dials:
     yield dials.faster(problem)
     yield quantity(problem, "wind.speed_mps", -1, units.SPEED)
 
@@ -63,8 +71,9 @@ def _closed_cause(problem: Problem) -> str | None:
     )
 
 
-def _closed_dials(problem: Problem) -> Iterator[Dial]:
+def _closed_dials(problem: Problem) -> Dials:
     airspace = problem.scenario.airspace
+    yield from (_way_out(problem, end) for end in ("start", "end"))
     yield from dials.device_power(problem)
     yield quantity(problem, "airspace.margin_m", -1, units.LENGTH, last=0.01)
     for number, zone in enumerate(airspace.no_fly[:_MOST_ZONES_TRIED]):
@@ -72,6 +81,29 @@ def _closed_dials(problem: Problem) -> Iterator[Dial]:
         yield choice(problem, f'airspace.no_fly without "{zone.id}"', "airspace.no_fly", others)
     if airspace.fence:
         yield choice(problem, "airspace without its fence", "airspace.fence", None)
+
+
+def _way_out(problem: Problem, end: str) -> Dial | None:
+    """Move one end of the mission to open airspace, in whole metres. The other end follows if they are one place."""
+    from fedflight._physics.detours import Detours
+
+    mission, detours = problem.scenario.mission, Detours(problem.scenario.airspace)
+    place = getattr(mission, end)
+    moving = [name for name in ("start", "end") if getattr(mission, name) == place]
+    if end != moving[0] or detours.open_area.is_empty or detours.is_open(place.position_m[None])[0]:
+        return None
+    way_m = detours.nearest_open(place.position_m[None])[0] - place.position_m
+
+    def turn(step: int) -> Change:
+        east, north = np.round(way_m * (1 + step / np.hypot(*way_m))).tolist()
+        moved = dict.fromkeys(moving, Place(x=place.x + east, y=place.y + north))
+        return (
+            f"{' and '.join(f'mission.{name}' for name in moving)} moved {abs(east):.0f} m "
+            f"{'west' if east < 0 else 'east'} and {abs(north):.0f} m {'south' if north < 0 else 'north'}",
+            changed(problem.scenario, "mission", mission.model_copy(update=moved)),
+        )
+
+    return Dial(3, turn)
 
 
 WIND = Obstacle(_wind_cause, _wind_dials)

@@ -1,11 +1,9 @@
 """Missions that outlast their time limit or their battery."""
 
-from collections.abc import Iterator
-
 from fedflight._core import units
 from fedflight._core.errors import Infeasible
 from fedflight._flying_server.infeasibility import dials
-from fedflight._flying_server.infeasibility.remedies import Dial, choice, quantity, smallest_changes
+from fedflight._flying_server.infeasibility.remedies import Dials, choice, quantity, smallest_changes
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation.costs import FlightCost, hovering_j
 from fedflight._flying_server.relaxation.groups import LENIENCE
@@ -63,13 +61,13 @@ def _drain(problem: Problem, cost: FlightCost, length_m: float, busy_s: float) -
     )
 
 
-def _time_dials(problem: Problem) -> Iterator[Dial]:
+def _time_dials(problem: Problem) -> Dials:
     yield quantity(problem, "mission.max_duration_s", +1, units.TIME)
     yield dials.faster(problem)
 
 
-def _battery_dials(problem: Problem) -> Iterator[Dial]:
-    yield quantity(problem, "uav.battery_j", +1, units.ENERGY)
+def _battery_dials(problem: Problem) -> Dials:
+    yield quantity(problem, "uav.battery_j", +1, units.ENERGY, unit="Wh")
     yield quantity(problem, "uav.reserve", -1, last=0.001)
     if problem.airspeed_mps:
         yield choice(problem, 'uav.speed = "best"', "uav.speed_mps", None)

@@ -1,14 +1,13 @@
 """Radios that do not reach: the uplink of a group, and the broadcast."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from fedflight._core import units
 from fedflight._core.arrays import IntArray
 from fedflight._flying_server.infeasibility import dials
-from fedflight._flying_server.infeasibility.remedies import Dial, Obstacle, named, quantity
+from fedflight._flying_server.infeasibility.remedies import Dials, Obstacle, named, quantity
 from fedflight._flying_server.links import uplink_sinr
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation import groups
@@ -79,7 +78,7 @@ def _lonely(problem: Problem, lonely: list[int], bits: float) -> str:
     )
 
 
-def _uplink_dials(problem: Problem) -> Iterator[Dial]:
+def _uplink_dials(problem: Problem) -> Dials:
     joins = groups.can_join(problem, problem.min_participants, groups.lightest_by_lap(problem).max())
     yield from dials.device_power(problem, int(np.argmin(joins)))
     yield dials.fewer_participants(problem)
@@ -118,7 +117,7 @@ def _overfill_first_round(problem: Problem, devices: IntArray) -> bool:
     return not in_deep_overlap(problem.positions_m[devices], radii_m[devices], len(devices)).all()
 
 
-def _broadcast_dials(problem: Problem) -> Iterator[Dial]:
+def _broadcast_dials(problem: Problem) -> Dials:
     yield dials.uav_power(problem)
     yield quantity(problem, "radio.broadcast_time_s", +1, units.TIME)
     yield quantity(problem, "learning.model_size_bits", -1, units.DATA, last=1)

@@ -1,4 +1,4 @@
-"""The smallest change of one setting that removes an obstacle, found by running the proof again on changed scenarios."""
+"""The smallest change of one setting that removes an obstacle, found by proving again on changed scenarios."""
 
 import math
 from bisect import bisect_left
@@ -26,17 +26,21 @@ class Dial:
     turn: Callable[[int], Change]
 
 
+# None stands for a setting that cannot be changed in this scenario.
+Dials = Iterable[Dial | None]
+
+
 @dataclass(frozen=True)
 class Obstacle:
     """`cause` is a proof's finding, or None. `dials` are the settings that might remove it."""
 
     cause: Callable[[Problem], str | None]
-    dials: Callable[[Problem], Iterable[Dial]]
+    dials: Callable[[Problem], Dials]
 
 
-def smallest_changes(dials: Iterable[Dial], is_clear: Callable[[Problem], bool]) -> list[str]:
+def smallest_changes(dials: Dials, is_clear: Callable[[Problem], bool]) -> list[str]:
     """Each is a value as the user would type it that was tried and found clear, so it is rounded the safe way."""
-    changes = (_smallest(dial, is_clear) for dial in dials)
+    changes = (_smallest(dial, is_clear) for dial in dials if dial)
     return [change for change in changes if change]
 
 
@@ -83,21 +87,23 @@ def quantity(
     *,
     last: float | None = None,
     now: float | None = None,
-) -> Dial:
+    unit: str | None = None,
+) -> Dial | None:
     """Values of three digits, upward or downward by `sign`, as far as `last`. An unset or zero value has no dial."""
     now = now or _value(problem, path)
     if not now:
-        return Dial(0, lambda _: ("", problem.scenario))
-    first = _rank(now, -sign) + sign
+        return None
+    scale = dimension.scales[unit] if dimension and unit else 1.0
+    first = _rank(now / scale, -sign) + sign
 
     def turn(step: int) -> Change:
         decade, digits = divmod(first + sign * step, 900)
         value = float(f"{100 + digits}e{decade - 2}")
-        words = units.format_quantity(value, dimension) if dimension else f"{value:g}"
-        return f"{_key(path)} {_relation(sign)} {words}", changed(problem.scenario, path, value)
+        words = units.format_quantity(value, dimension) if dimension and not unit else f"{value:g} {unit or ''}".strip()
+        return f"{_key(path)} {_relation(sign)} {words}", changed(problem.scenario, path, value * scale)
 
     steps = 900 * _WIDEST_DECADES
-    return Dial(steps if last is None or math.isinf(last) else sign * (_rank(last, -sign) - first) + 1, turn)
+    return Dial(steps if last is None or math.isinf(last) else sign * (_rank(last / scale, -sign) - first) + 1, turn)
 
 
 def power(key: str, now_w: float, apply: Callable[[float], FlyingServerScenario]) -> Dial:

@@ -1,7 +1,6 @@
 """Schedules that cannot be filled: groups too small for the accuracy limit, and too few rounds for the devices."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from fedflight._core.arrays import IntArray
 from fedflight._core.limits import MAX_ROUNDS
 from fedflight._core.verdict import TOLERANCE
 from fedflight._flying_server.infeasibility import dials
-from fedflight._flying_server.infeasibility.remedies import Dial, Obstacle, choice, count, named, quantity
+from fedflight._flying_server.infeasibility.remedies import Dials, Obstacle, choice, count, named, quantity
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation import groups
 
@@ -42,7 +41,7 @@ def _largest_by_round(problem: Problem) -> IntArray:
     return np.minimum(by_upload[upload_of_round], by_download[download_of_round])
 
 
-def _accuracy_dials(problem: Problem) -> Iterator[Dial]:
+def _accuracy_dials(problem: Problem) -> Dials:
     yield quantity(problem, "learning.effective_participants", -1, last=1)
     yield quantity(problem, "learning.bound.target", +1)
     if problem.scenario.learning.bound:
@@ -88,7 +87,7 @@ def _shortage(problem: Problem, visits: IntArray, bits: float, rounds: int) -> s
     return f"in the largest groups that can upload together, the {total} visits that the devices need take {by_size} rounds"
 
 
-def _rounds_dials(problem: Problem) -> Iterator[Dial]:
+def _rounds_dials(problem: Problem) -> Dials:
     yield from dials.other_rounds(problem, MAX_ROUNDS)
     yield count(problem, "learning.laps", 1)
     if (problem.min_data_bits > problem.max_data_bits).any():

@@ -5,7 +5,7 @@ import numpy as np
 from fedflight._core.arrays import Array
 from fedflight._flying_server.links import uplink_airtime_s
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation.groups import LENIENCE, rounded_down
+from fedflight._flying_server.relaxation.groups import LENIENCE, least_mean_steps, rounded_down
 
 _SPEED_CELLS = 4096
 _POLYGON_SIDES = 256
@@ -62,7 +62,7 @@ def hovering_j(problem: Problem) -> float:
 
 def fixed_j(problem: Problem) -> float:
     """What every plan pays, but for flying, waiting and radios."""
-    computing_j = float(problem.min_data_bits @ problem.step_j_per_bit * problem.local_steps.min())
+    computing_j = float(problem.min_data_bits @ problem.step_j_per_bit * least_mean_steps(problem))
     return hovering_j(problem) + problem.charged_idle_j + computing_j
 
 

@@ -84,8 +84,22 @@ def hub_size(problem: Problem) -> int:
 
 def lightest_by_lap(problem: Problem) -> Array:
     """Each lap's least upload, in bits."""
-    firsts = np.searchsorted(problem.lap_of_round, np.arange(problem.scenario.learning.laps))
-    return np.minimum.reduceat(problem.upload_bits, firsts)
+    return np.minimum.reduceat(problem.upload_bits, _first_rounds(problem))
+
+
+def least_mean_steps(problem: Problem) -> float:
+    """The least mean of local steps over a device's rounds: each lap's lightest, and any others that lower the mean."""
+    steps = problem.local_steps
+    if problem.min_participants == problem.devices:
+        return float(steps.mean())
+    by_lap, firsts = steps[np.lexsort((steps, problem.lap_of_round))], _first_rounds(problem)
+    totals = np.cumsum([by_lap[firsts].sum(), *np.sort(np.delete(by_lap, firsts))])
+    means = totals / np.arange(len(firsts), problem.rounds + 1)
+    return float(means[min(least_visits(problem).min(), problem.rounds) - len(firsts) :].min())
+
+
+def _first_rounds(problem: Problem) -> IntArray:
+    return np.searchsorted(problem.lap_of_round, np.arange(problem.scenario.learning.laps))
 
 
 def rounded_down(bits: Array) -> tuple[Array, IntArray]:

@@ -15,7 +15,7 @@ from numba import njit
 
 from fedflight._core.arrays import Array, IntArray
 
-kernel = njit(cache=True, error_model="numpy", fastmath={"contract", "arcp", "nsz", "reassoc"})
+kernel = njit(cache=True, error_model="numpy", nogil=True, fastmath={"contract", "arcp", "nsz", "reassoc"})
 
 # The columns of the scratch array. A row serves the point, the leg after it, and the member of the same index.
 _UX, _UY, _HXX, _HXY, _HYY, _AXX, _AXY, _AYY, _STEP_X, _STEP_Y, _PRICE, _SLACK, _PULL_X, _PULL_Y = range(14)
@@ -23,6 +23,8 @@ SCRATCH_COLUMNS = 14
 
 _MAX_ITERATIONS = 80
 _BOLD_ITERATIONS = 16
+# Points keep a share of the radius clear of a disc's edge at first, and no more in discs larger than this.
+_ROOMY = 0.25
 
 
 @kernel
@@ -82,9 +84,9 @@ def _start(
     for i in range(count):
         x, y, radius = discs[members[i], 0], discs[members[i], 1], discs[members[i], 2]
         dx, dy = points[i, 0] - x, points[i, 1] - y
-        shrink = min(1.0, 0.95 * radius / (math.sqrt(dx * dx + dy * dy) + 1e-300))
+        shrink = min(1.0, (radius - 0.05 * min(radius, _ROOMY)) / (math.sqrt(dx * dx + dy * dy) + 1e-300))
         points[i, 0], points[i, 1] = x + shrink * dx, y + shrink * dy
-        radii += min(radius, 1.0)
+        radii += min(radius, _ROOMY)
     smoothing = 0.02 * radii / count
     for i in range(count - 1):
         dx, dy = aspect * (points[i + 1, 0] - points[i, 0]), points[i + 1, 1] - points[i, 1]
@@ -93,7 +95,7 @@ def _start(
     for j in range(total):
         i, radius = j if j < count else owners[j], discs[members[j], 2]
         square = (points[i, 0] - discs[members[j], 0]) ** 2 + (points[i, 1] - discs[members[j], 1]) ** 2
-        scratch[j, _SLACK] = max((radius - square / radius) / 2, 0.04 * radius)
+        scratch[j, _SLACK] = max((radius - square / radius) / 2, 0.04 * min(radius, _ROOMY))
         scratch[j, _PRICE] = smoothing / scratch[j, _SLACK]
     return smoothing
 
@@ -204,7 +206,7 @@ def _step(
             outside += max(-room, 0.0)
         else:
             if room < slack:
-                slack = min(slack, max(0.05 * radius, room))
+                slack = min(slack, max(0.05 * min(radius, _ROOMY), room))
                 shrink = math.sqrt((1 - 2 * slack / radius) / max(square, 1e-300))
                 ex, ey = ex * shrink, ey * shrink
             points[i, 0], points[i, 1] = discs[members[j], 0] + radius * ex, discs[members[j], 1] + radius * ey
@@ -223,7 +225,7 @@ def _dual_value(
     points: Array,
     scratch: Array,
 ) -> float:
-    """Each point's pull, the u before it less the u after it, is shared among its discs, and is least at their edges."""
+    """A point's pull, the u before it less the u after it, is shared among its discs, and each share minimised."""
     before_x = before_y = value = 0.0
     for i in range(count):
         after_x, after_y = (aspect * scratch[i, _UX], scratch[i, _UY]) if i < count - 1 else (0.0, 0.0)

@@ -39,10 +39,12 @@ class Frame:
         self.aspect = float(longer / shorter)
         self.unit_length_m = float(shorter) * self._diagonal_m
 
+    def points(self, points_m: Array) -> Array:
+        return (points_m @ self._axes.T - self._middle_m) / self._diagonal_m
+
     def discs(self, centres_m: Array, radii_m: Array) -> Array:
         """Rows of x, y and radius."""
-        centres = (centres_m @ self._axes.T - self._middle_m) / self._diagonal_m
-        return np.column_stack([centres, np.clip(radii_m / self._diagonal_m, _LEAST_RADIUS, 1)])
+        return np.column_stack([self.points(centres_m), np.clip(radii_m / self._diagonal_m, _LEAST_RADIUS, 1)])
 
     def place(self, point_m: Array | None) -> Array:
         """One disc: the point, or the whole box for None."""

@@ -1,0 +1,187 @@
+"""What a node's shortest path does wrong, and the children that between them hold every path that does not.
+
+A row of `families` is (first disc, last disc + 1, depth, hub). Each disc of the family must be met at a point that
+`depth` of them share. If `hub` is not negative, it is a disc that covers the site, and only that must be met so.
+
+A child is one or two changes, each a disc and a slot. A slot s of zero or more inserts a point in the disc, at the
+place s. A negative one holds the point -1 - s in the disc too.
+"""
+
+import math
+
+import numpy as np
+
+from fedflight._core.arrays import Array, BoolArray, IntArray
+from fedflight._numerics.touring.chain import kernel
+from fedflight._numerics.touring.segments import describe_legs, nearest_leg
+from fedflight._numerics.touring.walls import DISCS_PER_WALL, worst_crossing
+
+NO_DISC = np.int64(-1)
+_TOUCH = 1e-7
+
+
+@kernel
+def _add_child(children: IntArray, row: int, disc: int, slot: int, second_disc: int, second_slot: int) -> int:
+    children[row, 0], children[row, 1], children[row, 2], children[row, 3] = disc, slot, second_disc, second_slot
+    return row + 1
+
+
+@kernel
+def _farthest_miss(
+    discs: Array, families: IntArray, placed: BoolArray, legs: Array, count: int, hints: IntArray
+) -> tuple[int, float]:
+    farthest, widest = -1, _TOUCH
+    for family in range(len(families)):
+        if families[family, 3] >= 0:
+            continue
+        for disc in range(families[family, 0], families[family, 1]):
+            enough = discs[disc, 2] + widest
+            square, hints[disc] = nearest_leg(discs[disc, 0], discs[disc, 1], legs, count - 1, hints[disc], enough)
+            if square > enough * enough and not placed[disc]:
+                farthest, widest = disc, math.sqrt(square) - discs[disc, 2]
+    return farthest, widest
+
+
+@kernel
+def _needs_company(family: IntArray) -> bool:
+    return family[2] > 1 or family[3] >= 0
+
+
+@kernel
+def _companions(
+    point: int,
+    discs: Array,
+    family: IntArray,
+    members: IntArray,
+    owners: IntArray,
+    count: int,
+    total: int,
+    points: Array,
+    children: IntArray,
+) -> tuple[int, float]:
+    """A child for each disc that could join a point that too few hold.
+
+    Returns their number and the nearest one's distance, which is zero if enough discs hold the point.
+    """
+    holding, listed, nearest = 0, np.int64(0), 1e300
+    for disc in range(family[0], family[1]):
+        x, y, radius = discs[disc, 0], discs[disc, 1], discs[disc, 2] + _TOUCH
+        square = (points[point, 0] - x) ** 2 + (points[point, 1] - y) ** 2
+        holds, fits = square <= radius * radius, True
+        for j in range(count - 1, total):
+            if holds or not fits:
+                break
+            if j < count or owners[j] == point:
+                member = members[point if j < count else j]
+                holds = member == disc
+                fits = (discs[member, 0] - x) ** 2 + (discs[member, 1] - y) ** 2 <= (radius + discs[member, 2]) ** 2
+        if holds:
+            holding += 1
+            if holding >= family[2]:
+                return 0, 0.0
+        elif fits:
+            listed = _add_child(children, listed, disc, -1 - point, NO_DISC, NO_DISC)
+            nearest = min(nearest, math.sqrt(square) - radius + _TOUCH)
+    return (listed, nearest) if holding + listed >= family[2] else (0, 1e300)
+
+
+@kernel
+def _met_too_thinly(discs: Array, family: IntArray, placed: BoolArray, legs: Array, count: int) -> int:
+    """A disc of the family, or its hub, that the path nowhere meets at the depth needed. Otherwise -1.
+
+    Along a leg each disc is an interval, and the deepest points include the intervals' first ends.
+    """
+    first, size, hub = family[0], family[1] - family[0], family[3]
+    if hub >= 0 and placed[hub]:
+        return -1
+    served, deep = np.zeros(size, np.bool_), np.empty(size)
+    hit, enters, leaves = np.empty(size, np.int64), np.empty(size), np.empty(size)
+    for leg in range(count - 1):
+        hits = deeps = 0
+        length = math.sqrt(legs[leg, 2] ** 2 + legs[leg, 3] ** 2)
+        ux, uy = (legs[leg, 2] / length, legs[leg, 3] / length) if length > 0 else (1.0, 0.0)
+        for k in range(size):
+            ex, ey = discs[first + k, 0] - legs[leg, 0], discs[first + k, 1] - legs[leg, 1]
+            square = (discs[first + k, 2] + _TOUCH) ** 2 - (ex * uy - ey * ux) ** 2
+            if square >= 0:
+                middle, half = ex * ux + ey * uy, math.sqrt(square)
+                hit[hits], enters[hits], leaves[hits] = k, max(middle - half, 0.0), min(middle + half, length)
+                hits += enters[hits] <= leaves[hits]
+        for i in range(hits):
+            depth = 0
+            for j in range(hits):
+                depth += enters[j] <= enters[i] <= leaves[j]
+                if depth >= family[2]:
+                    deep[deeps], deeps, served[hit[i]] = enters[i], deeps + 1, True
+                    break
+        if hub >= 0 and deeps:
+            return -1
+        for i in range(hits):
+            for j in range(0 if served[hit[i]] else deeps):
+                served[hit[i]] |= enters[i] <= deep[j] <= leaves[i]
+    for k in range(size):
+        if hub < 0 and not served[k] and not placed[first + k]:
+            return first + k
+    return hub
+
+
+@kernel
+def _ways_past(first: int, leg: int, discs: Array, members: IntArray, children: IntArray) -> int:
+    """The leg goes round one end of the wall or the other, or both its points lie on one side."""
+    listed = np.int64(0)
+    for ray in (first, first + 2):
+        listed = _add_child(children, listed, ray, leg + 1, ray + 1, -2 - leg)
+    for side in (first + 4, first + 5):
+        fits = True
+        for disc in (members[leg], members[leg + 1]):
+            apart = math.hypot(discs[disc, 0] - discs[side, 0], discs[disc, 1] - discs[side, 1])
+            fits &= apart <= discs[disc, 2] + discs[side, 2] + _TOUCH
+        if fits:
+            listed = _add_child(children, listed, side, -1 - leg, side, -2 - leg)
+    return listed
+
+
+@kernel
+def list_children(
+    discs: Array,
+    families: IntArray,
+    family_of: IntArray,
+    walls: Array,
+    members: IntArray,
+    owners: IntArray,
+    count: int,
+    total: int,
+    points: Array,
+    hints: IntArray,
+    children: IntArray,
+) -> int:
+    """Fill `children` for the worst fault, and return their number, or -1 if the path has no fault."""
+    placed, legs = np.zeros(len(discs), np.bool_), np.empty((count, 5))
+    for i in range(count):
+        placed[members[i]] = True
+    describe_legs(points, np.int64(0), count - 1, legs)
+    disc, worst = _farthest_miss(discs, families, placed, legs, count, hints)
+    worst, thinnest = worst * (disc >= 0), np.int64(0)
+    for point in range(1, count - 1):
+        if members[point] < len(family_of) and _needs_company(families[family_of[members[point]]]):
+            family = families[family_of[members[point]]]
+            _, distance = _companions(point, discs, family, members, owners, count, total, points, children)
+            if distance > worst:
+                thinnest, worst = point, distance
+    wall, leg = worst_crossing(walls, points, count, worst)
+    if wall >= 0:
+        return _ways_past(len(family_of) + DISCS_PER_WALL * wall, leg, discs, members, children)
+    if thinnest:
+        family = families[family_of[members[thinnest]]]
+        return _companions(thinnest, discs, family, members, owners, count, total, points, children)[0]
+    for row in range(len(families)):
+        if disc < 0 and _needs_company(families[row]):
+            disc = _met_too_thinly(discs, families[row], placed, legs, count)
+    if disc < 0:
+        return -1
+    # A closed tour with one corner is the same both ways round.
+    is_closed = discs[-1, 0] == discs[-2, 0] and discs[-1, 1] == discs[-2, 1] and discs[-1, 2] == discs[-2, 2]
+    places = 1 if is_closed and total == 3 else count - 1
+    for place in range(places):
+        _add_child(children, place, disc, place + 1, NO_DISC, NO_DISC)
+    return places
