@@ -49,7 +49,7 @@ def test_eco_ends_near_the_floor_on_the_papers_scenario(number, reference_j):
 
 def test_the_referee_accepts_a_plan_of_eco(shared, tmp_path):
     case, plan = CASES / "flying-server" / "slow-cpus-6.toml", tmp_path / "plan.json"
-    fedflight.plan(case, "eco").save(plan)
+    fedflight.plan(case, "eco", gap=1).save(plan)
     assert subprocess.run([sys.executable, shared / "referee.py", case, plan], capture_output=True).returncode == 0
 
 
@@ -142,7 +142,7 @@ def test_rounding_meets_every_limit_on_learning(level):
     ids=", ".join,
 )
 def test_eco_serves_the_options_that_leave_its_surrogates_true(overrides):
-    result = fedflight.plan(small(overrides), "eco")
+    result = fedflight.plan(small(overrides), "eco", gap=1)
     assert result.feasible
     assert result.iterations[-1].feasible
 
@@ -155,7 +155,7 @@ def test_eco_cuts_a_detour_short_to_meet_a_limit(key, value, limit):
     # With this much noise, flying nearer saves the devices more than it costs the UAV.
     noisy = {"radio.noise": "-22 dBm", "devices.max_power": "1e6 W", "uav.max_power": "1e6 W", "uav.reserve": 0}
     noisy |= {"learning.broadcast_size": "0 Mb"}
-    free, held = (fedflight.plan(small(noisy | change), "eco") for change in ({}, {key: value}))
+    free, held = (fedflight.plan(small(noisy | change), "eco", gap=1) for change in ({}, {key: value}))
 
     assert limit in {violation.limit for violation in fedflight.check(free, held.scenario).violations}
     assert [use.binding for use in held.verdict.limits if use.limit == limit] == [1]
