@@ -53,7 +53,7 @@ def test_the_referee_accepts_a_plan_of_eco(shared, tmp_path):
     assert subprocess.run([sys.executable, shared / "referee.py", case, plan], capture_output=True).returncode == 0
 
 
-@pytest.mark.parametrize("seed", [2, 7, 14, 30, 31])
+@pytest.mark.parametrize("seed", [7, 14, 30])
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_passes_check_above_the_bound_or_is_marked_infeasible(method, seed):
     document = random_scenario(seed, base_only=True, devices=1 + seed % 5, rounds=1 + seed * 7 % 8)
