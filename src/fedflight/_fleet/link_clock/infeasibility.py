@@ -26,32 +26,29 @@ def refute(problem: Problem) -> None:
     _refute_energy_floor(problem)
 
 
-def refute_pooled_energy(problem: Problem, weight: Array) -> None:
-    """The UAVs cannot all have their nearest targets: hold a weighted sum of their floors against their budgets."""
+def pooled_budget_share(problem: Problem, weight: Array) -> float:
+    """A weighted sum of the UAVs' floors, at its least over all schedules, over the same sum of their budgets."""
     pooled = weight > 0
     if not pooled.any():
-        return
+        return 0.0
     sample_j = weight[pooled, None] * sample_floor_j(problem)[pooled]
     samples, repeats = np.unique(problem.samples[:, pooled], axis=0, return_counts=True)
     sensing_j = repeats @ [matched_cost(own[:, None] * sample_j) for own in samples]
-    refute_budget_share(
-        problem, (sensing_j + problem.rounds * weight @ upload_floor_j(problem)) / (weight @ problem.budget_j)
-    )
+    return float((sensing_j + problem.rounds * weight @ upload_floor_j(problem)) / (weight @ problem.budget_j))
 
 
-def refute_budget_share(problem: Problem, share: float) -> None:
-    """`share` is proved: in every schedule, some UAV's floors take that much of its budget."""
-    if share < 1:
+def refute_budget_share(problem: Problem, least: float, enough: float) -> None:
+    """In every schedule some UAV's floors take `least` times its budget, and in some one none takes over `enough`."""
+    if least < 1:
         return
     if np.ptp(problem.budget_j) == 0:
-        remedy = _for_uavs(
-            problem, "energy_budget_j", np.arange(problem.uavs), share * problem.budget_j[0], units.ENERGY
-        )
+        enough_j = enough * problem.budget_j[0]
+        remedy = _for_uavs(problem, "energy_budget_j", np.arange(problem.uavs), enough_j, units.ENERGY)
     else:
-        remedy = f"{_rounded(share, up=True):g} times each UAV's energy_budget"
+        remedy = f"{_rounded(enough, up=True):g} times each UAV's energy_budget"
     raise Infeasible(
         "the UAVs cannot all sense their nearest targets, and however they take turns, one of them needs at least "
-        f"{share:.{_DIGITS}g} times its energy_budget",
+        f"{100 * (least - 1):.3g}% more than its energy_budget",
         [remedy],
     )
 
@@ -91,17 +88,18 @@ def _refute_radar_range(problem: Problem) -> None:
     crowd = crowded_rows(problem.in_range)
     if not len(crowd):
         return
-    need_w = np.where(problem.in_range, 0, problem.radar.min_snr / problem.radar_gains)
+    need_w = np.where(problem.in_range, 0, min(problem.radar.min_snr, 1e100) / problem.radar_gains)
     matched_w = _bottleneck_costs(need_w)
     snr = -_bottleneck_costs(-problem.radar_gains * problem.max_sensing_power_w[:, None]).max()
     names = _names([problem.ids[u] for u in crowd])
     reach = (
         f"{names} has no target" if len(crowd) == 1 else f"the {len(crowd)} UAVs {names} share only {len(crowd) - 1}"
     )
+    more_power = _for_uavs(problem, "max_sensing_power_w", np.flatnonzero(matched_w), matched_w.max(), units.POWER)
     raise Infeasible(
         f"each UAV needs a target of its own, and {reach} within the radar's range",
         [
-            _for_uavs(problem, "max_sensing_power_w", np.flatnonzero(matched_w), matched_w.max(), units.POWER),
+            *[more_power] * bool(matched_w.max() < units.LARGEST),
             f"radar.min_rate <= {_quantity(float(problem.radar.rate_bps(snr)), units.DATA_RATE, up=False)}",
         ],
     )

@@ -5,6 +5,7 @@ Each holds for any worths and prices that are not negative. docs/fleet-link-cloc
 
 import heapq
 import math
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,8 +17,9 @@ from fedflight._fleet.link_clock.solver.model import Model
 from fedflight._numerics.matching import matched_cost
 
 _FIRST_EDGES = np.array([0.92, 0.97, 0.99, 1.01, 1.03, 1.08, 1.25])
-_NARROW = 1.021
-_MAX_SPLITS = 14
+_NARROW = 0.021
+_HAIR = 1e-4
+_MAX_SPLITS = 16
 
 
 def priced_costs(model: Model, n: int, worth_s_per_j: Array, price_w: Array) -> tuple[Array, float]:
@@ -31,31 +33,63 @@ def priced_costs(model: Model, n: int, worth_s_per_j: Array, price_w: Array) -> 
     return np.where(model.gain > 0, worth_s_per_j[:, None] * cost_j, math.inf), max(1 - weight, 0)
 
 
-def priced_bound_s(model: Model, worth_s_per_j: Array, price_w: Array, shortest_s: Array) -> float:
-    """One matching for each set of alike rounds. `shortest_s` is a bound on each round's length."""
-    total_s = -float(worth_s_per_j @ model.budget_j)
+def priced_bound_terms_s(model: Model, worth_s_per_j: Array, price_w: Array, shortest_s: Array) -> Iterator[float]:
+    """Terms that sum to a bound: one matching for each set of alike rounds. `shortest_s` bounds each round's length."""
+    yield -float(worth_s_per_j @ model.budget_j)
     for rounds in model.alike:
-        cost_s, spare = priced_costs(model, rounds[0], worth_s_per_j, price_w[rounds].mean(axis=0))
-        total_s += len(rounds) * (matched_cost(cost_s[worth_s_per_j > 0]) + spare * shortest_s[rounds[0]])
-    return total_s
+        cost_s, spare = priced_costs(model, rounds[0], worth_s_per_j, model.mean_of_twins(price_w[rounds].mean(axis=0)))
+        yield len(rounds) * (matched_cost(cost_s[worth_s_per_j > 0]) + spare * shortest_s[rounds[0]])
 
 
-def deadline_bound_s(model: Model, worth_s_per_j: Array, price_w: Array, round_s: Array, shortest_s: Array) -> float:
-    """A stronger and slower bound, in which every UAV meets its round's deadline, whichever target it has.
+def deadline_bound_terms_s(
+    model: Model, worth_s_per_j: Array, price_w: Array, round_s: Array, shortest_s: Array
+) -> Iterator[float]:
+    """The same for a stronger and slower bound, in which every UAV meets its round's deadline, whichever its target.
 
     `price_w` and `round_s`, from a good plan, only say where to look first.
     """
-    total_s = -float(worth_s_per_j @ model.budget_j)
-    spare_j = model.budget_j - model.schedule_floor_j(model.ranked[:, 0])
+    yield -float(worth_s_per_j @ model.budget_j)
     for rounds in model.alike:
-        n = rounds[0]
-        cost = _RoundCost(model, n, worth_s_per_j, price_w[n], spare_j)
-        total_s += len(rounds) * cost.least_s(shortest_s[n], round_s[rounds].mean())
-    return total_s
+        energy = RoundEnergy(model, rounds[0], price_w[rounds[0]])
+        yield len(rounds) * _least_cost_s(energy, worth_s_per_j, shortest_s[rounds[0]], round_s[rounds].mean())
+
+
+class RoundEnergy:
+    """Lower bounds on the energy that each UAV needs for each target, to meet a deadline in round n."""
+
+    def __init__(self, model: Model, n: int, guess_w: Array) -> None:
+        self._model, self._round, self._guess_w = model, n, guess_w
+        self._shortest_s = np.take_along_axis(model.shortest_s(n), model.ranked, axis=1)
+        self._floor_j = np.take_along_axis(model.floor_j(n), model.ranked, axis=1)
+        # The most that a UAV can spend here, if its other rounds cost their floors.
+        spare_j = model.budget_j - model.schedule_floor_j(model.ranked[:, 0])
+        self._most_j = (self._floor_j[:, :1] + spare_j[:, None]) * (1 + 1e-9)
+
+    def tangents_j(self, early_s: float, late_s: float) -> tuple[Array, Array, bool]:
+        """(UAV, pool) lines under the energy, at both ends of a span of deadlines, and whether a pair opens within it.
+
+        A pair that is too slow or too costly even for the late end is infinite.
+        """
+        if late_s == math.inf:
+            floor_j = self._by_target(self._floor_j, self._floor_j <= self._most_j)
+            return floor_j, floor_j, True
+        model, half_s = self._model, (late_s - early_s) / 2
+        in_time = self._shortest_s <= late_s
+        price_w, energy_j = np.repeat(self._guess_w[:, None], in_time.shape[1], axis=1), np.zeros(in_time.shape)
+        response.tabulate(model.parts, self._round, model.ranked_gain * in_time, early_s + half_s, price_w, energy_j)
+        early_j, late_j = energy_j + price_w * half_s, energy_j - price_w * half_s
+        is_open = in_time & (late_j <= self._most_j)
+        opens = is_open & ((self._shortest_s > early_s) | (early_j > self._most_j))
+        return self._by_target(early_j, is_open), self._by_target(late_j, is_open), bool(opens.any())
+
+    def _by_target(self, ranked_j: Array, is_open: BoolArray) -> Array:
+        energy_j = np.full_like(self._model.gain, math.inf)
+        energy_j[self._model.everyone[:, None], self._model.ranked] = np.where(is_open, ranked_j, math.inf)
+        return energy_j
 
 
 class _Span(NamedTuple):
-    """A bound for a span of deadlines. It is settled if it is narrow and the same targets are open throughout."""
+    """A bound for a span of deadlines. It is settled if splitting the span could hardly raise it."""
 
     bound_s: float
     early_s: float
@@ -63,50 +97,28 @@ class _Span(NamedTuple):
     is_settled: bool
 
 
-class _RoundCost:
-    """A round's deadline, plus the least worth of the energy that the UAVs need to meet it."""
+def _least_cost_s(energy: RoundEnergy, worth_s_per_j: Array, shortest_s: float, likely_s: float) -> float:
+    """A bound on a round's deadline plus the worth of its energy, by splitting the span with the lowest bound."""
 
-    def __init__(self, model: Model, n: int, worth_s_per_j: Array, price_w: Array, spare_j: Array) -> None:
-        self._model, self._round, self._worth, self._guess_w = model, n, worth_s_per_j[:, None], price_w
-        self._shortest_s = np.take_along_axis(model.shortest_s(n), model.ranked, axis=1)
-        self._floor_j = np.take_along_axis(model.floor_j(n), model.ranked, axis=1)
-        # The most that a UAV can spend here, if its other rounds cost their floors.
-        self._most_j = (self._floor_j[:, :1] + spare_j[:, None]) * (1 + 1e-9)
-
-    def least_s(self, shortest_s: float, likely_s: float) -> float:
-        """A bound over all deadlines, by splitting the span of deadlines that has the lowest."""
-        edges_s = likely_s * _FIRST_EDGES
-        spans = [self._span(*ends_s) for ends_s in pairwise([shortest_s, *edges_s[edges_s > shortest_s], math.inf])]
-        heapq.heapify(spans)
-        for _ in range(_MAX_SPLITS):
-            if spans[0].is_settled:
-                break
-            _, early_s, late_s, _ = heapq.heappop(spans)
-            middle_s = min((early_s + late_s) / 2, 2 * early_s)
-            heapq.heappush(spans, self._span(early_s, middle_s))
-            heapq.heappush(spans, self._span(middle_s, late_s))
-        return spans[0].bound_s
-
-    def _span(self, early_s: float, late_s: float) -> _Span:
-        """With each energy replaced by a tangent, the cost is concave in the deadline, and so least at an end."""
-        if late_s == math.inf:
-            return _Span(
-                early_s + self._matched_s(self._floor_j, self._floor_j <= self._most_j), early_s, late_s, False
-            )
-        model, half_s = self._model, (late_s - early_s) / 2
-        in_time = self._shortest_s <= late_s
-        price_w, energy_j = np.repeat(self._guess_w[:, None], in_time.shape[1], axis=1), np.zeros(in_time.shape)
-        response.tabulate(model.parts, self._round, model.ranked_gain * in_time, early_s + half_s, price_w, energy_j)
-        early_j, late_j = energy_j + price_w * half_s, energy_j - price_w * half_s
-        allowed = in_time & (late_j <= self._most_j)
-        bound_s = min(early_s + self._matched_s(early_j, allowed), late_s + self._matched_s(late_j, allowed))
-        closes = allowed & ((self._shortest_s > early_s) | (early_j > self._most_j))
-        return _Span(bound_s, early_s, late_s, late_s <= _NARROW * early_s and not closes.any())
-
-    def _matched_s(self, ranked_j: Array, allowed: BoolArray) -> float:
-        model = self._model
-        cost_s = np.full_like(model.gain, math.inf)
-        cost_s[model.everyone[:, None], model.ranked] = np.multiply(
-            self._worth, ranked_j, out=np.full_like(ranked_j, math.inf), where=allowed
+    def matched_s(energy_j: Array) -> float:
+        return matched_cost(
+            np.multiply(worth_s_per_j[:, None], energy_j, out=energy_j.copy(), where=energy_j < math.inf)
         )
-        return matched_cost(cost_s)
+
+    def span(early_s: float, late_s: float) -> _Span:
+        """With each energy replaced by a line, the cost is concave in the deadline, and so least at an end."""
+        early_j, late_j, opens = energy.tangents_j(early_s, late_s)
+        bound_s = min(early_s + matched_s(early_j), late_s + matched_s(late_j))
+        return _Span(bound_s, early_s, late_s, late_s <= early_s * (1 + (_HAIR if opens else _NARROW)))
+
+    edges_s = likely_s * _FIRST_EDGES
+    spans = [span(*ends_s) for ends_s in pairwise([shortest_s, *edges_s[edges_s > shortest_s], math.inf])]
+    heapq.heapify(spans)
+    for _ in range(_MAX_SPLITS):
+        if spans[0].is_settled:
+            break
+        _, early_s, late_s, _ = heapq.heappop(spans)
+        middle_s = min(math.sqrt(early_s * late_s), 2 * early_s)
+        heapq.heappush(spans, span(early_s, middle_s))
+        heapq.heappush(spans, span(middle_s, late_s))
+    return spans[0].bound_s

@@ -28,7 +28,7 @@ def few_matchings(model: Model) -> IntArray | None:
     return np.array(ways) if len(ways) ** model.rounds <= MAX_SCHEDULES else None
 
 
-def least_budget_share(model: Model, ways: IntArray) -> Array:
+def budget_shares(model: Model, ways: IntArray) -> Array:
     """For each schedule, the largest share of a UAV's budget that its floors take. One or more rules it out."""
     floors_j = [model.of(model.floor_j(n), ways) for n in range(model.rounds)]
     return (_every_sum(floors_j) / model.budget_j).max(axis=1)
@@ -37,7 +37,7 @@ def least_budget_share(model: Model, ways: IntArray) -> Array:
 def enumerate_paces(model: Model, ways: IntArray) -> Iterator[tuple[Pace, float]]:
     """The pace of the schedule with the lowest bound, again and again, each with a bound on all schedules."""
     shortest_s = [model.of(model.shortest_s(n), ways).max(axis=1) for n in range(model.rounds)]
-    bound_s = np.where(least_budget_share(model, ways) < 1, _every_sum(shortest_s), math.inf)
+    bound_s = np.where(budget_shares(model, ways) < 1, _every_sum(shortest_s), math.inf)
     unsolved, best_s = np.ones(len(bound_s), dtype=bool), math.inf
     for _ in range(_MAX_SOLVES):
         waiting_s = np.where(unsolved, bound_s, math.inf)

@@ -52,6 +52,20 @@ class Model:
     def ranked_gain(self) -> Array:
         return np.take_along_axis(self.gain, self.ranked, axis=1)
 
+    @cached_property
+    def twins(self) -> IntArray:
+        """(UAV,): a label that UAVs share if nothing but their names tells them apart."""
+        problem = self.problem
+        traits = [problem.homes_m, problem.altitude_m, problem.max_step_m, problem.bandwidth_hz, problem.max_power_w]
+        traits += [problem.max_sensing_power_w, problem.max_cpu_hz, problem.capacitance, problem.budget_j]
+        rows = np.column_stack([*traits, problem.samples.T, problem.cycles.T])
+        labels: dict[bytes, int] = {}
+        return np.array([labels.setdefault(row.tobytes(), len(labels)) for row in rows])
+
+    def mean_of_twins(self, values: Array) -> Array:
+        """Each UAV's entry of a (UAV,) array, replaced by the mean over its twins."""
+        return (np.bincount(self.twins, values) / np.bincount(self.twins))[self.twins]
+
     def of(self, table: Array, schedule: IntArray) -> Array:
         """The entries of a (UAV, pool) table that a schedule, or one round of it, picks."""
         return table[self.everyone, schedule]
@@ -71,6 +85,10 @@ class Model:
         """(UAV,): the least energy of all rounds."""
         sensing_j = (self.problem.samples * self.of(self.sample_floor_j, schedule)).sum(axis=0)
         return self.rounds * self.upload_floor_j + sensing_j
+
+    def budget_share(self, schedule: IntArray) -> float:
+        """The largest share of a UAV's budget that its floors take. The schedule can be flown if this is below one."""
+        return float((self.schedule_floor_j(schedule) / self.budget_j).max())
 
     def decisions(self, schedule: IntArray, price_w: Array) -> Decisions:
         problem = self.problem

@@ -100,7 +100,7 @@ def _solve(diagonal: Array, price_w: Array, stiffness: Array, force: Array) -> A
     """Solve (diagonal + price stiffness price') step = force, over the rounds or, if they are fewer, the UAVs."""
     rounds, uavs = price_w.shape
     if rounds <= uavs:
-        return np.linalg.solve(np.diag(diagonal) + (price_w * stiffness) @ price_w.T, force)
+        return np.asarray(np.linalg.solve(np.diag(diagonal) + (price_w * stiffness) @ price_w.T, force), dtype=float)
     scaled = price_w / diagonal[:, None]
     return force / diagonal - scaled @ np.linalg.solve(np.diag(1 / stiffness) + price_w.T @ scaled, force @ scaled)
 

@@ -1,1 +1,1 @@
-"""Algorithm 1 of "Latency-aware Multimodal Federated Learning over UAV Networks", and the blocks that it cycles through."""
+"""Algorithm 1 of "Latency-aware Multimodal Federated Learning over UAV Networks", block by block."""

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from fedflight._fleet.link_clock.evaluate import evaluate
-from fedflight._fleet.link_clock.methods._algorithm1.steps import better_of, least_latency
+from fedflight._fleet.link_clock.methods._algorithm1.steps import better_of, least_latency, solved
 from fedflight._fleet.link_clock.methods._algorithm1.surrogates import rate_below
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
@@ -32,7 +32,7 @@ def improve_base(problem: Problem, plan: Decisions) -> Decisions | None:
         return None
     step = replace(
         plan,
-        base_power_w=np.minimum(plan.base_power_w * power.value, base.max_power_w),
-        base_cpu_hz=np.minimum(plan.base_cpu_hz * clock.value, base.cpu_hz),
+        base_power_w=np.minimum(plan.base_power_w * solved(power), base.max_power_w),
+        base_cpu_hz=np.minimum(plan.base_cpu_hz * solved(clock), base.cpu_hz),
     )
     return better_of(problem, plan, now, step)

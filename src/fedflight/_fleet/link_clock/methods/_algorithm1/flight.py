@@ -7,7 +7,7 @@ import numpy as np
 
 from fedflight._core.arrays import Array
 from fedflight._fleet.link_clock.evaluate import evaluate
-from fedflight._fleet.link_clock.methods._algorithm1.steps import better_of, energy_limit, least_latency
+from fedflight._fleet.link_clock.methods._algorithm1.steps import better_of, energy_limit, least_latency, solved
 from fedflight._fleet.link_clock.methods._algorithm1.surrogates import product_above, product_below, rate_below
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
@@ -54,12 +54,12 @@ def improve_flight(problem: Problem, plan: Decisions) -> Decisions | None:
     objective = least_latency(now, now.training_s + now.upload_s + now.download_s, new_s)
     if not solve_convex(cp.Problem(objective, constraints)):
         return None
-    power_w = (power_now_w * power.value).reshape(plan.uplink_power_w.shape)
+    power_w = (power_now_w * solved(power)).reshape(plan.uplink_power_w.shape)
     step = replace(
         plan,
         positions_m=paths.solved_m(),
         uplink_power_w=np.minimum(power_w, problem.max_power_w[:, None]),
-        cpu_hz=np.minimum(plan.cpu_hz * clock.value, problem.max_cpu_hz),
+        cpu_hz=np.minimum(plan.cpu_hz * solved(clock), problem.max_cpu_hz),
     )
     return better_of(problem, plan, now, step)
 
@@ -84,7 +84,7 @@ class _Paths:
 
     def solved_m(self) -> Array:
         """The solver keeps equalities only to its tolerance, so each path is moved to start exactly at home."""
-        offset_m = np.stack([axis_m.value for axis_m in self._offsets_m], axis=-1).reshape(self._shape)
+        offset_m = np.stack([solved(axis_m) for axis_m in self._offsets_m], axis=-1).reshape(self._shape)
         return self._problem.homes_m[:, None] + (offset_m - offset_m[:, :, :1])
 
 

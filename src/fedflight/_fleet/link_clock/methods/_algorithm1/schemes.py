@@ -27,7 +27,7 @@ _MAX_ITERATIONS = 20
 
 
 def run_scheme(name: str, scenario: FleetScenario, search: Search[Decisions], *, share: float = 0.5) -> Decisions:
-    """Powers and clocks start at `share` of their maxima, and stay there unless one of the scheme's blocks sets them."""
+    """Powers and clocks start at `share` of their maxima, and stay there unless a block of the scheme sets them."""
     problem = Problem(scenario)
     _require_small(name, problem)
     start = plain_start(problem, share, search.seed)

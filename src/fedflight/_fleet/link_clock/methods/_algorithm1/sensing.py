@@ -6,10 +6,10 @@ import cvxpy as cp
 import numpy as np
 from scipy.sparse import csr_array
 
-from fedflight._core.arrays import Array, IntArray
+from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._fleet.link_clock.evaluate import Evaluation, evaluate
 from fedflight._fleet.link_clock.methods._algorithm1.start import least_sensing_power_w, within_budgets
-from fedflight._fleet.link_clock.methods._algorithm1.steps import better_of, energy_limit, least_latency
+from fedflight._fleet.link_clock.methods._algorithm1.steps import better_of, energy_limit, least_latency, solved
 from fedflight._fleet.link_clock.methods._algorithm1.surrogates import product_above, product_below, rate_below
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
@@ -24,16 +24,16 @@ def improve_sensing(problem: Problem, plan: Decisions) -> Decisions | None:
     now = evaluate(problem, plan)
     in_range = np.broadcast_to(problem.in_range, (problem.rounds, *problem.in_range.shape))
     current = plan.target[..., None] == np.arange(problem.targets)
-    solved = False
+    any_solved = False
     for open_pairs in (in_range, current):
         if (relaxed := _relax(problem, plan, now, open_pairs)) is not None:
-            solved = True
+            any_solved = True
             if (step := better_of(problem, plan, now, _rounded(problem, plan, now, *relaxed))) is not plan:
                 return step
-    return plan if solved else None
+    return plan if any_solved else None
 
 
-def _relax(problem: Problem, plan: Decisions, now: Evaluation, open_pairs: np.ndarray) -> tuple[Array, Array] | None:
+def _relax(problem: Problem, plan: Decisions, now: Evaluation, open_pairs: BoolArray) -> tuple[Array, Array] | None:
     """Program (69cd): the (round, UAV, target) shares, and the powers.
 
     Each open triple has a share x, a time psi and a rate iota. Time is in units of what the whole target would take.
@@ -59,8 +59,8 @@ def _relax(problem: Problem, plan: Decisions, now: Evaluation, open_pairs: np.nd
     if not solve_convex(cp.Problem(least_latency(now, now.sensing_s, cp.multiply(now.sensing_s, total)), constraints)):
         return None
     shares = np.zeros(open_pairs.shape)
-    shares[n, u, c] = share.value
-    return shares, plan.sensing_power_w * power.value
+    shares[n, u, c] = solved(share)
+    return shares, plan.sensing_power_w * solved(power)
 
 
 def _sums(group: IntArray) -> csr_array:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedflight._core.arrays import Array, IntArray
+from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._fleet.link_clock.evaluate import evaluate
 from fedflight._fleet.link_clock.floors import sample_floor_j
 from fedflight._fleet.link_clock.plan import Decisions
@@ -36,7 +36,7 @@ def least_sensing_power_w(problem: Problem, target: IntArray) -> Array:
 def within_budgets(problem: Problem, lowered: Callable[[Array], Decisions]) -> Decisions:
     """`lowered` at each UAV's largest factor, up to one, that keeps its budget. If none does, the factor is one."""
 
-    def fits(factor: Array) -> Array:
+    def fits(factor: Array) -> BoolArray:
         return evaluate(problem, lowered(factor)).spent_j.sum(axis=0) <= problem.budget_j
 
     low, high = np.full(problem.uavs, _LEAST_FACTOR), np.ones(problem.uavs)

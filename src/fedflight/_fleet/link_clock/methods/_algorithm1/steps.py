@@ -23,6 +23,10 @@ def energy_limit(problem: Problem, now: Evaluation, replaced_j: Array, new_j: cp
     return cp.sum(now.spent_j - replaced_j + new_j, axis=0) / limit_j <= 1
 
 
+def solved(expression: cp.Expression) -> Array:
+    return np.asarray(expression.value, dtype=float)
+
+
 def better_of(problem: Problem, plan: Decisions, now: Evaluation, step: Decisions) -> Decisions:
     verdict = check(problem, step)
     return step if verdict.feasible and verdict.objective <= now.latency_s else plan
