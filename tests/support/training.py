@@ -29,7 +29,7 @@ def timeline_of_groups(groups, *, modalities=None, samples=1000.0, steps=5, laps
         )
         for index, group in enumerate(groups)
     )
-    return Timeline(clients, rounds, rounds[-1].end_s, rounds[-1].energy_j, has_base=bool(modalities))
+    return Timeline(clients, rounds, rounds[-1].end_s, rounds[-1].energy_j, base_steps=15 * bool(modalities))
 
 
 def fleet_timeline(modalities, rounds, **options):

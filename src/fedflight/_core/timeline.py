@@ -65,15 +65,19 @@ class Outline:
 class Timeline:
     """`tracks` is empty when the plan has no flyable path, as on the link clock.
 
-    `has_base` says whether the server is a base station, which can hold data of its own.
+    `base_steps` is how many steps a base station trains in each round, and zero when the server flies.
     """
 
     clients: tuple[Client, ...]
     rounds: tuple[Round, ...]
     duration_s: float
     energy_j: float
-    has_base: bool = False
+    base_steps: int = 0
     tracks: tuple[Track, ...] = ()
     origin: Origin | None = None
     no_fly: tuple[Outline, ...] = ()
     fence: Outline | None = None
+
+    @property
+    def has_base(self) -> bool:
+        return self.base_steps > 0

@@ -35,6 +35,7 @@ from fedflight._physics.radar import Radar
 from fedflight._physics.radio import RadioTable
 
 DEFAULT_RESERVE = 0.2
+MAX_STEPS = 10_000
 MAX_UAVS = {"link": 2_000, "mission": 500}
 MAX_TARGETS = {"link": 5_000, "mission": 1_000}
 # Rounds x UAVs, and on the link clock also x slots: the plan holds values for each.
@@ -51,7 +52,7 @@ class Base(Place):
     max_power_w: Power
     cpu_hz: Frequency
     bandwidth_hz: Frequency
-    steps: Count
+    steps: Annotated[Count, Field(le=MAX_STEPS)]
     cycles_per_sample: Positive
     samples: Positive
 

@@ -34,13 +34,12 @@ def measured_payload(scenario: Scenario, model: Any = None, dataset: Dataset | N
     else:
         assert isinstance(scenario, FleetScenario)
         laps, steps = [0] * scenario.mission.rounds, [scenario.learning.local_steps] * scenario.mission.rounds
-    has_base = isinstance(scenario, FleetScenario)
     task = Task.of(
         settings_of(scenario),
         dataset or dataset_for(scenario),
         client_modalities=client_modalities(scenario),
         laps=laps,
-        has_base=has_base,
+        base_steps=scenario.base.steps if isinstance(scenario, FleetScenario) else 0,
         seed=0,
     )
     costs = rule_for(task, model).costs(steps)

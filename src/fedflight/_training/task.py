@@ -24,7 +24,7 @@ class Task(BaseModel):
 
     A *view* is what a client senses: its own modality, or all of them if it names none. Clients with the same view
     train the same model. `client_views` is None for a client whose modality the settings leave out.
-    `laps` has each round's lap. `probe_size` is zero unless the server is a base station.
+    `laps` has each round's lap. `probe_size` and `base_steps` are zero unless the server is a base station.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -38,6 +38,7 @@ class Task(BaseModel):
     client_views: tuple[str | None, ...]
     laps: tuple[int, ...]
     probe_size: int
+    base_steps: int
 
     @classmethod
     def of(
@@ -47,7 +48,7 @@ class Task(BaseModel):
         *,
         client_modalities: Sequence[str | None],
         laps: Sequence[int],
-        has_base: bool,
+        base_steps: int,
         seed: int,
     ) -> Self:
         if isinstance(seed, bool) or not hasattr(seed, "__index__") or seed < 0:
@@ -67,20 +68,23 @@ class Task(BaseModel):
             raise InputError(f'training.modalities lists "{idle[0]}", which no UAV senses. Leave it out.')
         return cls(
             settings=settings,
-            algorithm=settings.algorithm or ("multimodal" if has_base and len(views) > 1 else "fedavg"),
+            algorithm=settings.algorithm or ("multimodal" if base_steps and len(views) > 1 else "fedavg"),
             seed=int(seed),
             labels=dataset.labels,
             shapes=shapes,
             views=views,
             client_views=client_views,
             laps=tuple(laps),
-            probe_size=_probe_size(settings, dataset) if has_base else 0,
+            probe_size=_probe_size(settings, dataset) if base_steps else 0,
+            base_steps=base_steps,
         )
 
     @classmethod
     def along(cls, timeline: Timeline, settings: TrainingSettings, dataset: Dataset, seed: int) -> Self:
         modalities, laps = [client.modality for client in timeline.clients], [entry.lap for entry in timeline.rounds]
-        return cls.of(settings, dataset, client_modalities=modalities, laps=laps, has_base=timeline.has_base, seed=seed)
+        return cls.of(
+            settings, dataset, client_modalities=modalities, laps=laps, base_steps=timeline.base_steps, seed=seed
+        )
 
     @property
     def rounds(self) -> int:

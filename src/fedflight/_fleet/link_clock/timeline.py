@@ -16,6 +16,6 @@ def timeline(problem: Problem, decisions: Decisions) -> Timeline:
         rounds=problem.learning_rounds(end_s, energy_j),
         duration_s=float(end_s[-1]),
         energy_j=float(energy_j[-1]),
-        has_base=True,
+        base_steps=problem.scenario.base.steps,
         origin=problem.scenario.mission.origin,
     )

@@ -30,7 +30,7 @@ def timeline(problem: Problem, decisions: Decisions) -> Timeline:
         rounds=problem.learning_rounds(end_s, _spent_by_j(problem, decisions, outcome, end_s)),
         duration_s=outcome.duration_s,
         energy_j=float(battery_j.sum()),
-        has_base=True,
+        base_steps=problem.scenario.base.steps,
         tracks=tracks,
         origin=scenario.mission.origin,
         no_fly=scenario.airspace.zones,

@@ -20,7 +20,6 @@ from fedflight._training.rules.fedavg import FedAvg
 from fedflight._training.task import Task
 from fedflight._training.tensors import Tensors, section_of, weighted_mean, within
 
-DECODER_STEPS = 15
 _WEIGHT_DECAY = 0.01
 
 
@@ -114,7 +113,7 @@ class Multimodal(FedAvg):
         decoder = decoder | {"mean": mean, "deviation": deviation + 0.1 * deviation.mean() + 1e-6}
         trained = {name: decoder[name].clone().requires_grad_() for name in ("weight", "bias", "scorer")}
         velocities = [torch.zeros_like(tensor) for tensor in trained.values()]
-        for _ in range(DECODER_STEPS):
+        for _ in range(self.task.base_steps):
             current = decoder | trained | {"attention": self._attention(trained["scorer"], summary)}
             loss = cross_entropy(self._decode(current, embeddings), classes)
             gradients = torch.autograd.grad(loss, list(trained.values()))
