@@ -62,11 +62,11 @@ def decisions_of(problem: Problem, airways: Airways, draft: Draft) -> Decisions:
     participants = visits.split(visits.device[np.lexsort((visits.device, visits.round))])
     airspeed_mps = corners_m = None
     if problem.airspeed_mps is None:
-        points_m, indices = airways.path_m(draft.stops_m)
+        points_m, indices = airways.path_m(airways.waypoints_m(draft.stops_m))
         points_m = np.vstack([problem.start_m, points_m, problem.end_m])
         airspeed_mps = best_airspeeds_mps(problem, points_m, np.append(0, indices[1:-1] + 1), draft.compute_s(problem))
     if airways.detours is not None:
-        corners = airways.corners_m(draft.stops_m)
+        corners = airways.corners_m(airways.waypoints_m(draft.stops_m))
         if (airways.ends_m != [problem.start_m, problem.end_m]).any():
             corners[0] = np.vstack([airways.ends_m[0], corners[0]])
             corners[-1] = np.vstack([corners[-1], airways.ends_m[1]])

@@ -16,7 +16,7 @@ _BARRIER_STEP = 0.1
 
 def polished(problem: Problem, model: Model, airways: Airways, draft: Draft, precision_m: float) -> Draft:
     """The corners of detours stay as they are, and so does any stop that would move into closed airspace."""
-    points_m, indices = airways.path_m(draft.stops_m)
+    points_m, indices = airways.path_m(airways.waypoints_m(draft.stops_m))
     stops = indices[1:-1]
     nodes = records(NODE, len(points_m), is_pinned=1)
     nodes["is_pinned"][stops] = 0

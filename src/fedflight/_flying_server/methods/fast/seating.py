@@ -21,7 +21,7 @@ class Seating:
     """`reach_m[size, device]` holds the discs, and `least` is the fewest participants that a round may have."""
 
     def __init__(self, track: Track, reach_m: Array, least: int) -> None:
-        self._track, self._reach_m, self._least = track, reach_m, least
+        self.track, self._reach_m, self._least = track, reach_m, least
         marks = np.arange(len(track.points_m))
         self._crowd_miss_m = np.maximum(track.nearest_devices(marks, reach_m[least], least)[1][:, -1], _TOLERANCE_M)
 
@@ -42,7 +42,7 @@ class Seating:
 
     def _cover(self, quotas: IntArray, rounds: int, slack_m: float) -> Rounds | None:
         """Serve the device farthest from the track first, at the mark that admits the largest group."""
-        track, owed, served = self._track, quotas.copy(), Rounds()
+        track, owed, served = self.track, quotas.copy(), Rounds()
         urgency_m = track.away_m - self._reach_m[self._least]
         pending, tree, left = np.arange(len(owed)), KDTree(track.sites_m), len(owed)
         for seed in np.argsort(-urgency_m, kind="stable").tolist():
@@ -64,7 +64,7 @@ class Seating:
 
     def _largest_group(self, devices: IntArray, slack_m: float) -> tuple[int, IntArray]:
         """A mark, and as many devices as can upload there together. The first is one, and early ones go first."""
-        track, seed = self._track, devices[0]
+        track, seed = self.track, devices[0]
         radius_m = max(self._reach_m[self._least, seed] + slack_m, 0.0)
         marks = np.array(track.marks.query_ball_point(track.sites_m[seed], radius_m, return_sorted=True), np.int64)
         marks = np.append(track.mark_of_device[seed], marks[:: 1 + len(marks) // _MARKS_TRIED])
@@ -82,7 +82,7 @@ class Seating:
     def _padded(self, mark: int, group: IntArray) -> IntArray:
         if len(group) >= self._least:
             return group
-        near = self._track.nearest_devices(np.array([mark]), self._reach_m[self._least], self._least)[0][0]
+        near = self.track.nearest_devices(np.array([mark]), self._reach_m[self._least], self._least)[0][0]
         return np.append(group, near[~np.isin(near, group)])[: self._least]
 
     def spread(self, served: Rounds, sizes: IntArray, *, whole_track: bool) -> Rounds:
@@ -95,7 +95,7 @@ class Seating:
         wanted, waiting = sizes[np.argsort(order)], np.arange(len(served), len(marks))
         for size in range(int(sizes.max()), self._least - 1, -1):
             tried = waiting[wanted[waiting] >= size]
-            devices, miss_m = self._track.nearest_devices(marks[tried], self._reach_m[size], size)
+            devices, miss_m = self.track.nearest_devices(marks[tried], self._reach_m[size], size)
             fits = (miss_m[:, -1] <= _TOLERANCE_M) | (size == self._least)
             for index, group in zip(tried[fits].tolist(), devices[fits], strict=True):
                 groups[index] = group
@@ -104,7 +104,7 @@ class Seating:
 
     def gather(self, served: Rounds, sizes: IntArray, hub: IntArray) -> Rounds:
         """Add the spare rounds where the track comes nearest the hub, each with its wanted size of those devices."""
-        mark = int(self._track.marks.query(self._track.sites_m[hub].mean(axis=0))[1])
+        mark = int(self.track.marks.query(self.track.sites_m[hub].mean(axis=0))[1])
         served = sorted(served, key=lambda round_: round_[0])
         before = sum(other <= mark for other, _ in served)
         spare = [(mark, hub[:size]) for size in sizes[before : before + len(sizes) - len(served)]]
@@ -112,7 +112,7 @@ class Seating:
 
     def deal(self, quotas: IntArray, rounds: int) -> Rounds:
         """Rounds of even size that give each device exactly its quota, dealt in the order of the track."""
-        track, owed, served = self._track, quotas.copy(), Rounds()
+        track, owed, served = self.track, quotas.copy(), Rounds()
         queue = np.argsort(track.mark_of_device, kind="stable")
         for left in range(rounds, 0, -1):
             queue, size = queue[owed[queue] > 0], int(owed.sum()) // left

@@ -19,7 +19,6 @@ from fedflight._flying_server.problem import Problem
 
 _COLD = 2e-3
 _MOST_POLISHES = 6
-_LITTLE_WAITING = 0.2
 
 
 class Workshop:
@@ -38,8 +37,8 @@ class Workshop:
         self._floor_j = direct_s * rules["flight_w"] + rules["least_compute_j"]
         self._j_per_m = rules["flight_w"] / rules["cruise_mps"]
 
-    def starts(self, turns_m: Array) -> Starts:
-        return Starts(self.model, self._airways, turns_m, self._annealer.equal_visits)
+    def starts(self, routes_m: list[Array]) -> Starts:
+        return Starts(self.model, self._airways, routes_m, self._annealer.equal_visits)
 
     def score(self, draft: Draft) -> Scored:
         return self._annealer.score(draft)
@@ -57,11 +56,10 @@ class Workshop:
                 break
         return scored
 
-    def waits_little(self, scored: Scored) -> bool:
-        """Whether the flight is so much longer than the computation that polishing will find time for it all."""
+    def computing_share(self, scored: Scored) -> float:
+        """The time that the rounds spend on computing, over the time of flight."""
         length_m = np.hypot(*np.diff(self._airways.waypoints_m(scored.draft.stops_m), axis=0).T).sum()
-        compute_m = scored.draft.compute_s(self._problem).sum() * self.model.rules["cruise_mps"]
-        return bool(compute_m < _LITTLE_WAITING * length_m)
+        return scored.draft.compute_s(self._problem).sum() * self.model.rules["cruise_mps"] / max(length_m, 1e-9)
 
     def anneal(self, scored: Scored, heat: float, work: int, *, waiting: bool = True) -> Scored:
         """Anneal and polish. `heat` is the first temperature, over a round's share of the energy above the floor.
