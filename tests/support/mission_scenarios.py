@@ -111,3 +111,19 @@ def _airspace(rng, centre, spread, depots):
     if rng.random() < 0.4:
         airspace["fence"] = box(*(centre - spread - 30), *(centre + spread + 30))
     return airspace
+
+
+def written_plan(scenario, target, sensing_start_s, paths):
+    """Decisions at the full powers and clocks of `fleet_at`. Each of `paths` has rows of time, x and y."""
+    uavs, base, every = scenario.uavs, scenario.base, np.ones_like(sensing_start_s, dtype=float)
+    return {
+        "target": target,
+        "sensing_start_s": sensing_start_s,
+        "sensing_power_w": (every * uavs.max_sensing_power_w).tolist(),
+        "cpu_hz": (every * uavs.cpu_hz).tolist(),
+        "uplink_power_w": (every * uavs.max_power_w).tolist(),
+        "base_power_w": [base.max_power_w] * len(target),
+        "base_cpu_hz": [base.cpu_hz] * len(target),
+        "times_s": [[row[0] for row in path] for path in paths],
+        "positions_m": [[list(row[1:]) for row in path] for path in paths],
+    }

@@ -1,21 +1,15 @@
 """Proofs that no plan exists on the link clock, each with the smallest changes that remove its obstacle."""
 
-import math
-from collections.abc import Sequence
-
 import numpy as np
 
 from fedflight._core import units
-from fedflight._core.arrays import Array, IntArray
+from fedflight._core.arrays import Array
 from fedflight._core.errors import Infeasible
-from fedflight._core.schema import file_key
 from fedflight._fleet.infeasibility import refute_too_few_targets
 from fedflight._fleet.link_clock.floors import sample_floor_j, upload_floor_j
 from fedflight._fleet.link_clock.problem import Problem
+from fedflight._fleet.remedies import lower_min_sinr, names, quantity, raise_for_uavs, rounded
 from fedflight._numerics.matching import bottleneck_matching, crowded_rows, matched_cost
-
-_DIGITS = 4
-_MAX_NAMES = 6
 
 
 def refute(problem: Problem) -> None:
@@ -43,9 +37,9 @@ def refute_budget_share(problem: Problem, least: float, enough: float) -> None:
         return
     if np.ptp(problem.budget_j) == 0:
         enough_j = enough * problem.budget_j[0]
-        remedy = _for_uavs(problem, "energy_budget_j", np.arange(problem.uavs), enough_j, units.ENERGY)
+        remedy = raise_for_uavs(problem, "energy_budget_j", np.arange(problem.uavs), enough_j, units.ENERGY)
     else:
-        remedy = f"{_rounded(enough, up=True):g} times each UAV's energy_budget"
+        remedy = f"{rounded(enough, up=True):g} times each UAV's energy_budget"
     raise Infeasible(
         "the UAVs cannot all sense their nearest targets, and however they take turns, one of them needs at least "
         f"{100 * (least - 1):.3g}% more than its energy_budget",
@@ -63,8 +57,8 @@ def _refute_weak_uplink(problem: Problem) -> None:
             f"{problem.ids[snr.argmin()]} starts its upload from home, where full power gives an SINR of "
             f"{units.to_db(snr.min()):.2f} dB, and radio.min_sinr is {units.to_db(problem.min_sinr):.2f} dB",
             [
-                _for_uavs(problem, "max_power_w", weak, problem.min_sinr / gain[weak].min(), units.POWER),
-                _lower_min_sinr(snr.min()),
+                raise_for_uavs(problem, "max_power_w", weak, problem.min_sinr / gain[weak].min(), units.POWER),
+                lower_min_sinr(snr.min()),
             ],
         )
 
@@ -77,8 +71,8 @@ def _refute_weak_downlink(problem: Problem) -> None:
             f"as near as {problem.ids[gain.argmin()]} can fly, the base's full power reaches it with an SINR of "
             f"{units.to_db(snr):.2f} dB, and radio.min_sinr is {units.to_db(problem.min_sinr):.2f} dB",
             [
-                f"base.max_power >= {_quantity(problem.min_sinr / gain.min(), units.POWER, up=True)}",
-                _lower_min_sinr(snr),
+                f"base.max_power >= {quantity(problem.min_sinr / gain.min(), units.POWER, up=True)}",
+                lower_min_sinr(snr),
             ],
         )
 
@@ -91,16 +85,14 @@ def _refute_radar_range(problem: Problem) -> None:
     need_w = np.where(problem.in_range, 0, min(problem.radar.min_snr, 1e100) / problem.radar_gains)
     matched_w = _bottleneck_costs(need_w)
     snr = -_bottleneck_costs(-problem.radar_gains * problem.max_sensing_power_w[:, None]).max()
-    names = _names([problem.ids[u] for u in crowd])
-    reach = (
-        f"{names} has no target" if len(crowd) == 1 else f"the {len(crowd)} UAVs {names} share only {len(crowd) - 1}"
-    )
-    more_power = _for_uavs(problem, "max_sensing_power_w", np.flatnonzero(matched_w), matched_w.max(), units.POWER)
+    who = names([problem.ids[u] for u in crowd])
+    reach = f"{who} has no target" if len(crowd) == 1 else f"the {len(crowd)} UAVs {who} share only {len(crowd) - 1}"
+    more_power = raise_for_uavs(problem, "max_sensing_power_w", np.flatnonzero(matched_w), matched_w.max(), units.POWER)
     raise Infeasible(
         f"each UAV needs a target of its own, and {reach} within the radar's range",
         [
             *[more_power] * bool(matched_w.max() < units.LARGEST),
-            f"radar.min_rate <= {_quantity(float(problem.radar.rate_bps(snr)), units.DATA_RATE, up=False)}",
+            f"radar.min_rate <= {quantity(float(problem.radar.rate_bps(snr)), units.DATA_RATE, up=False)}",
         ],
     )
 
@@ -122,7 +114,7 @@ def _refute_energy_floor(problem: Problem) -> None:
         f"however slowly it works, {problem.ids[worst]} needs {need}, of which {uploads} is for its uploads, "
         f"and its energy_budget is {budget}",
         [
-            _for_uavs(problem, "energy_budget_j", short, floor_j[short].max(), units.ENERGY),
+            raise_for_uavs(problem, "energy_budget_j", short, floor_j[short].max(), units.ENERGY),
             *[f"mission.rounds <= {rounds}"] * (rounds > 0),
         ],
     )
@@ -130,31 +122,3 @@ def _refute_energy_floor(problem: Problem) -> None:
 
 def _bottleneck_costs(cost: Array) -> Array:
     return cost[np.arange(len(cost)), bottleneck_matching(cost)]
-
-
-def _for_uavs(problem: Problem, name: str, uavs: IntArray, least: float, dimension: units.Dimension) -> str:
-    """Raise the setting `name` of `uavs`: in the table if they all take it from there, else site by site."""
-    sites = [problem.scenario.uavs.sites[u] for u in uavs]
-    setting = f"{file_key(name)} >= {_quantity(least, dimension, up=True)}"
-    if all(getattr(site, name) is None for site in sites):
-        return f"uavs.{setting}"
-    return f"{setting} for {_names([site.id for site in sites])}"
-
-
-def _lower_min_sinr(snr: float) -> str:
-    return f"radio.min_sinr <= {math.floor(100 * units.to_db(snr)) / 100:g} dB"
-
-
-def _names(ids: Sequence[str]) -> str:
-    shown = [*ids[: _MAX_NAMES - 1], f"{len(ids) - _MAX_NAMES + 1} more"] if len(ids) > _MAX_NAMES else ids
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
-
-
-def _quantity(si: float, dimension: units.Dimension, *, up: bool) -> str:
-    return units.format_quantity(_rounded(si, up=up), dimension, _DIGITS)
-
-
-def _rounded(value: float, *, up: bool) -> float:
-    """Strictly past `value`, so that a remedy works as it is printed."""
-    step = 10.0 ** (math.floor(math.log10(value)) - _DIGITS + 1)
-    return step * (math.floor(value / step + 1e-6) + 1 if up else math.ceil(value / step - 1e-6) - 1)

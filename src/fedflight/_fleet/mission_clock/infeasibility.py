@@ -17,6 +17,7 @@ from fedflight._physics.propulsion import Endurance
 
 _MARGIN_BISECTIONS = 14
 _MOST_ZONES_TRIED = 20
+_ROOM_M, _ROOM_OF_MARGIN = 1.0, 0.1
 _JOULES_A_WATT_HOUR = 3600
 
 
@@ -61,8 +62,8 @@ def _refute_wind(problem: Problem) -> None:
     if all(problem.flights[u].curve.top_speed_mps >= rounded(wind_mps, up=True) for u in beaten):
         remedies.append(raise_for_uavs(problem, "max_speed_mps", beaten, wind_mps, units.SPEED))
     raise Infeasible(
-        f"the wind blows at {wind_mps:.4g} m/s, and {problem.ids[slowest]} cannot fly against it with a top airspeed of "
-        f"{problem.max_speed_mps[slowest]:.4g} m/s",
+        f"the wind blows at {wind_mps:.4g} m/s, and {problem.ids[slowest]} cannot fly against it with a top "
+        f"airspeed of {problem.max_speed_mps[slowest]:.4g} m/s",
         remedies,
     )
 
@@ -83,7 +84,8 @@ def _refute_weak_radar(problem: Problem) -> None:
         ]
     got, wanted = (units.format_quantity(rate, units.DATA_RATE) for rate in (rate_bps[worst], radar.min_rate_bps))
     raise Infeasible(
-        f"straight above a target and at full power, {problem.ids[worst]} senses at {got}, and radar.min_rate is {wanted}",
+        f"straight above a target and at full power, {problem.ids[worst]} senses at {got}, "
+        f"and radar.min_rate is {wanted}",
         remedies,
     )
 
@@ -132,11 +134,16 @@ def _refute_weak_links(problem: Problem, floor_m: Array) -> None:
     min_sinr, base = problem.radio.min_sinr, problem.scenario.base
     if not min_sinr:
         return
-    up, down = (link.snr / problem.radio.loss(floor_m, problem.altitude_m) for link in problem.full_power_links())
-    if min(up.min(), down.min()) > min_sinr:
+
+    def snrs(ground_m: Array) -> list[Array]:
+        return [link.snr / problem.radio.loss(ground_m, problem.altitude_m) for link in problem.full_power_links()]
+
+    link, snr = min(zip(("upload", "download"), snrs(floor_m), strict=True), key=lambda named: named[1].min())
+    if snr.min() >= min_sinr:
         return
-    link, snr = ("upload", up) if up.min() <= down.min() else ("download", down)
-    worst, remedies = int(snr.argmin()), [lower_min_sinr(snr.min())]
+    # Remedies leave a path some room, as it keeps a little more than the margin from closed airspace.
+    up, down = snrs(floor_m + _ROOM_M + _ROOM_OF_MARGIN * problem.scenario.airspace.margin_m)
+    worst, remedies = int(snr.argmin()), [lower_min_sinr(min(up.min(), down.min()))]
     if down.min() > min_sinr:
         weak = np.flatnonzero(up <= min_sinr)
         least_w = np.max(problem.max_power_w[weak] * min_sinr / up[weak])
@@ -149,7 +156,8 @@ def _refute_weak_links(problem: Problem, floor_m: Array) -> None:
         else "straight above the base"
     )
     raise Infeasible(
-        f"even {where}, the {link} of {problem.ids[worst]} has an SINR of {units.to_db(snr[worst]):.2f} dB at full power"
-        f"{' after the fade margin' * bool(problem.radio.outage)}, and radio.min_sinr is {units.to_db(min_sinr):.2f} dB",
+        f"even {where}, the {link} of {problem.ids[worst]} has an SINR of {units.to_db(snr[worst]):.2f} dB "
+        f"at full power{' after the fade margin' * bool(problem.radio.outage)}, "
+        f"and radio.min_sinr is {units.to_db(min_sinr):.2f} dB",
         remedies,
     )

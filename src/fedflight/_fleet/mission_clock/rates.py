@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from fedflight._core.arrays import Array
+from fedflight._fleet.compiled import routine
 from fedflight._fleet.mission_clock.problem import Link
 
 # Entry k is at the horizontal distance d for which log(1 + d / altitude) = k * _SPACING.
@@ -34,7 +34,7 @@ def distances_m(altitude_m: Array) -> Array:
     return altitude_m[..., None] * np.expm1(np.arange(_ENTRIES) * _SPACING)
 
 
-@njit(cache=True)
+@routine
 def rate_at(table: Array, altitude_m: float, ground_m: float) -> float:
     """Interpolated to about one part in a million, and zero past the table's end."""
     place = math.log(1 + ground_m / altitude_m) / _SPACING
@@ -44,7 +44,7 @@ def rate_at(table: Array, altitude_m: float, ground_m: float) -> float:
     return table[entry] + (place - entry) * (table[entry + 1] - table[entry])
 
 
-@njit(cache=True)
+@routine
 def rate_at_most(table: Array, altitude_m: float, ground_m: float) -> float:
     """The entry at or before `ground_m`. Rates never rise with distance, so the true one is no higher."""
     return table[int(min(math.log(1 + ground_m / altitude_m) / _SPACING, _ENTRIES - 1))]

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from fedflight._core.arrays import Array, IntArray
+from fedflight._fleet.compiled import kernel, routine
 
 
 class Ledger(NamedTuple):
@@ -23,20 +23,20 @@ class Ledger(NamedTuple):
     max_slowness: Array
 
 
-@njit(cache=True, inline="always")
+@routine
 def _cost(cost: Array, knot: Array, n: int, u: int, c: int) -> float:
     k = int(knot[u, c])
     return cost[n, u, k] + (knot[u, c] - k) * (cost[n, u, k + 1] - cost[n, u, k])
 
 
-@njit(cache=True)
+@kernel
 def add_costs(ledger: Ledger, schedule: IntArray, balance: Array) -> None:
     for n in range(schedule.shape[0]):
         for u in range(schedule.shape[1]):
             balance[u] += _cost(ledger.cost, ledger.knot, n, u, schedule[n, u])
 
 
-@njit(cache=True)
+@kernel
 def fill_round(ledger: Ledger, n: int, costs: Array) -> None:
     cost, _, knot, slowness, max_slowness = ledger
     for u in range(costs.shape[0]):
@@ -44,7 +44,7 @@ def fill_round(ledger: Ledger, n: int, costs: Array) -> None:
             costs[u, c] = _cost(cost, knot, n, u, c) if slowness[u, c] <= max_slowness[n, u] else math.inf
 
 
-@njit(cache=True)
+@kernel
 def pick_in_order(
     ledger: Ledger, n: int, order: IntArray, ranked: IntArray, choices: IntArray, picks: IntArray
 ) -> bool:
@@ -60,14 +60,14 @@ def pick_in_order(
     return True
 
 
-@njit(cache=True)
+@routine
 def _draw(state: np.uint64, count: int) -> tuple[np.uint64, int]:
     """The next state of a linear congruential generator, and a whole number below `count` from its high bits."""
     state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return state, int((np.int64(state >> np.uint64(33)) * count) >> 31)
 
 
-@njit(cache=True)
+@kernel
 def swap(
     ledger: Ledger,
     ranked: IntArray,

@@ -7,9 +7,8 @@ So an inexact search for a price can cost a little quality, but never makes a bo
 import math
 from typing import NamedTuple
 
-from numba import njit
-
 from fedflight._core.arrays import Array
+from fedflight._fleet.compiled import kernel, routine
 
 # Prices are sought between the top price and this many factors of e below it.
 _LOG_PRICE_SPAN = 55.0
@@ -37,7 +36,7 @@ class Parts(NamedTuple):
     top_price_w: Array
 
 
-@njit(cache=True)
+@kernel
 def _best_snr(worth: float, least: float, most: float) -> tuple[float, float, bool]:
     """The root z of (1 + z) ln(1 + z) - z = `worth`, kept within its limits; ln(1 + z); and whether no limit binds.
 
@@ -61,7 +60,7 @@ def _best_snr(worth: float, least: float, most: float) -> tuple[float, float, bo
     return snr, nats, True
 
 
-@njit(cache=True)
+@routine
 def _transfer(
     work_s: float, gain: float, least_snr: float, most_w: float, price_w: float
 ) -> tuple[float, float, float]:
@@ -71,12 +70,12 @@ def _transfer(
     return snr / gain, time_s, time_s * gain * price_w / (nats * nats * (1 + snr)) if is_free else 0.0
 
 
-@njit(cache=True)
+@routine
 def _clock_hz(capacitance: float, most_hz: float, price_w: float) -> float:
     return most_hz if price_w >= 2 * capacitance * most_hz**3 else (price_w / (2 * capacitance)) ** (1 / 3)
 
 
-@njit(cache=True)
+@routine
 def _respond(parts: Parts, n: int, u: int, radar_gain: float, price_w: float) -> tuple[float, float, float]:
     """UAV u's time and energy in round n, and the time saved by each factor of e on the price."""
     power_w, time_s, saving_s = _transfer(
@@ -98,13 +97,13 @@ def _respond(parts: Parts, n: int, u: int, radar_gain: float, price_w: float) ->
     return time_s, energy_j, saving_s
 
 
-@njit(cache=True)
+@routine
 def _top_price_w(parts: Parts, u: int, radar_gain: float) -> float:
     snr = radar_gain * parts.max_sensing_power_w[u]
     return max(parts.top_price_w[u], ((1 + snr) * math.log1p(snr) - snr) / radar_gain)
 
 
-@njit(cache=True)
+@routine
 def _newton_step(point: float, excess: float, slope: float, low: float, high: float) -> tuple[float, float, float]:
     """The next point toward the root of a rising function, and its narrowed bracket. Bisects where Newton fails."""
     low, high = (low, point) if excess > 0 else (point, high)
@@ -112,7 +111,7 @@ def _newton_step(point: float, excess: float, slope: float, low: float, high: fl
     return ahead if low < ahead < high else (low + high) / 2, low, high
 
 
-@njit(cache=True)
+@routine
 def _meet(
     parts: Parts, n: int, u: int, radar_gain: float, deadline_s: float, guess_w: float, tolerance: float
 ) -> tuple[float, float, float]:
@@ -134,7 +133,7 @@ def _meet(
     return price_w, energy_j - price_w * early_s, price_w / saving_s if saving_s > 0 else 0.0
 
 
-@njit(cache=True)
+@kernel
 def meet_deadlines(
     parts: Parts, radar_gain: Array, deadline_s: Array, price_w: Array, energy_j: Array, fall_w_per_s: Array
 ) -> None:
@@ -146,7 +145,7 @@ def meet_deadlines(
             )
 
 
-@njit(cache=True)
+@kernel
 def tabulate(parts: Parts, n: int, radar_gain: Array, deadline_s: float, price_w: Array, energy_j: Array) -> None:
     """A rougher `_meet` in round n, for (UAV, k) gains that fall along k. A gain of zero is skipped.
 
@@ -160,7 +159,7 @@ def tabulate(parts: Parts, n: int, radar_gain: Array, deadline_s: float, price_w
                 price_w[u, k] = guess_w
 
 
-@njit(cache=True)
+@kernel
 def afford(parts: Parts, radar_gain: Array, budget_j: Array, price_w: Array, time_s: Array) -> None:
     """Lower each UAV's prices by a common factor, as little as keeps it within its budget, and write its times."""
     for u in range(radar_gain.shape[1]):
@@ -177,7 +176,7 @@ def afford(parts: Parts, radar_gain: Array, budget_j: Array, price_w: Array, tim
             price_w[n, u] *= factor
 
 
-@njit(cache=True)
+@kernel
 def set_controls(
     parts: Parts, radar_gain: Array, price_w: Array, sensing_power_w: Array, cpu_hz: Array, uplink_power_w: Array
 ) -> None:
@@ -195,7 +194,7 @@ def set_controls(
                 )[0]
 
 
-@njit(cache=True)
+@kernel
 def price_targets(parts: Parts, n: int, radar_gain: Array, price_w: Array, cost_j: Array) -> None:
     """Write the least energy + price x time of round n, for (UAV, target) gains and one price for each UAV.
 

@@ -1,4 +1,4 @@
-"""Lower bounds on the mission time, and the proof that a battery is too small. docs/fleet-mission-clock.md proves each."""
+"""Lower bounds on the mission time and on the batteries. docs/fleet-mission-clock.md proves each."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -49,7 +49,7 @@ def barriers(relaxed: Relaxation) -> Barriers:
 
 
 def _dash_s(rates: Rates, uav: int, from_m: Array, floor_m: float, ground_mps: float) -> Array:
-    """The time of a transfer for a UAV that closes on the base at `ground_mps` from `from_m`, and stays at `floor_m`."""
+    """A transfer's time if the UAV closes on the base at `ground_mps` from `from_m`, and stays at `floor_m`."""
     table, entries_m = rates.table[uav], distances_m(np.array(rates.altitude_m[uav]))
     # The payloads that flow on the way from each entry in to the base.
     inward = np.append(0, np.cumsum(table[:-1] * np.diff(entries_m))) / ground_mps

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from fedflight._core.arrays import Array
+from fedflight._fleet.compiled import kernel, routine
 from fedflight._fleet.mission_clock.rates import rate_at_most
 
 _TOLERANCE = 1e-4
@@ -28,7 +28,7 @@ class Flyer(NamedTuple):
     base_s: float
 
 
-@njit(cache=True)
+@kernel
 def least_legs_s(flyer: Flyer, start_m: Array, ends_m: Array, known_s: Array, steps: int) -> Array:
     """A lower bound on the leg to each end, and no lower than `known_s`, which must be one.
 
@@ -53,7 +53,7 @@ def least_legs_s(flyer: Flyer, start_m: Array, ends_m: Array, known_s: Array, st
     return least_s
 
 
-@njit(cache=True)
+@routine
 def _finish_s(flyer: Flyer, x0: float, y0: float, x1: float, y1: float, leg_s: float, steps: int) -> float:
     """The soonest that the download could end, on a leg of `leg_s` that then hovers at its end."""
     time_s, step_s = flyer.training_s, (leg_s - flyer.training_s) / steps
@@ -75,7 +75,7 @@ def _finish_s(flyer: Flyer, x0: float, y0: float, x1: float, y1: float, leg_s: f
             return time_s + lacking / rate
 
 
-@njit(cache=True)
+@routine
 def _nearest_m(
     flyer: Flyer, x0: float, y0: float, x1: float, y1: float, leg_s: float, from_s: float, to_s: float
 ) -> float:
@@ -99,9 +99,9 @@ def _nearest_m(
     return max(nearest_m, centre_m - toward_m - math.sqrt(wx * wx + wy * wy) * (to_s - from_s) / 2)
 
 
-@njit(cache=True)
+@routine
 def _to_lens_m(x0: float, y0: float, r0: float, x1: float, y1: float, r1: float) -> float:
-    """From the origin to where two discs overlap: to the nearest point of one, if the other has it, else to a corner."""
+    """From the origin to where two discs overlap: the nearest point of one, if the other has it, else a corner."""
     d0, d1 = math.sqrt(x0 * x0 + y0 * y0), math.sqrt(x1 * x1 + y1 * y1)
     if d0 - r0 < d1 - r1:
         x0, y0, r0, d0, x1, y1, r1 = x1, y1, r1, d1, x0, y0, r0

@@ -21,11 +21,12 @@ def least_flow(out: Array, between: Array, back: Array, rounds: int) -> float:
     def run(hops: int, is_first: bool, is_last: bool) -> float:
         """As a matching of the nodes that a unit leaves to those that it enters. An unused node is its own match."""
         nodes = (hops + 1) * targets
-        cost = np.full((uavs + nodes, nodes + uavs), np.inf)
-        cost[:uavs, :targets], cost[-targets:, nodes:] = out if is_first else 0, back if is_last else 0
-        np.fill_diagonal(cost[uavs:, :nodes], 0)
+        cost = np.full((nodes + uavs, nodes + uavs), np.inf)
+        np.fill_diagonal(cost[:nodes], 0)
         for first in range(0, hops * targets, targets):
-            cost[uavs + first : uavs + first + targets, first + targets : first + 2 * targets] = between
+            cost[first : first + targets, first + targets : first + 2 * targets] = between
+        # With the homes as the last rows, the solver needs only one augmenting path for each UAV.
+        cost[nodes:, :targets], cost[nodes - targets : nodes, nodes:] = out if is_first else 0, back if is_last else 0
         return matched_cost(cost)
 
     longest, hops = max(_MOST_NODES // targets - 1, 1), rounds - 1

@@ -1,4 +1,4 @@
-"""Bounds from a group of UAVs that never wait for each other: the mission lasts as long as the slowest, or their mean."""
+"""Bounds from a group of UAVs that never wait for each other: no mission is shorter than their mean time."""
 
 from collections.abc import Callable
 
@@ -15,6 +15,8 @@ from fedflight._fleet.mission_clock.rates import Rates, distances_m
 _TRIALS_A_LEG = 5
 _FEWEST_STEPS, _MOST_STEPS = 12, 384
 _STEPS_A_LEVEL, _MOST_LEVELS = 96, 32
+# With fewer bands of speed, the rounding of powers loses more than a price gains.
+_FEWEST_PRICED_LEVELS = 6
 _PRICE_TRIALS = 9
 _MOST_HOPS = 100_000_000
 
@@ -70,9 +72,12 @@ class Group:
             price = share / (1 - share) / powers_w[-1]
             return 0.0 if self._must_stop() else self._fixed_s + least(1 + price * powers_w) - price * spare_j
 
+        energy_j = least(powers_w) + sensing_j
+        if len(powers_w) < _FEWEST_PRICED_LEVELS:
+            return 0.0, energy_j
         # Every price gives a valid bound, so a rough search for the best is enough.
         best = minimize_scalar(lambda share: -priced_s(share), bounds=(0, 0.99), options={"maxiter": _PRICE_TRIALS})
-        return -float(best.fun), least(powers_w) + sensing_j
+        return -float(best.fun), energy_j
 
     def _levels(self) -> tuple[Array, Array, Array]:
         """For each band of mean airspeed: the least mean power, and the least times of the ways out and of the legs."""

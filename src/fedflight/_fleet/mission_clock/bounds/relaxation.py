@@ -30,7 +30,7 @@ class Relaxation:
     def way_s(self, starts: Array, ends: Array, speed_mps: Array | float) -> Array:
         """The least time between places at a top airspeed, for arguments that broadcast together.
 
-        A piece d takes |stretch d| + drift . d, and the stretch shrinks nothing more than it does a way across the wind.
+        A piece d takes |stretch d| + drift . d, and the stretch is least for a piece across the wind.
         """
         problem, way_m = self.problem, self.places_m[ends] - self.places_m[starts]
         surplus = speed_mps**2 - problem.wind_speed_mps**2

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
+from fedflight._fleet.compiled import kernel, routine
 from fedflight._fleet.mission_clock.methods.fast.model import Model
 from fedflight._fleet.mission_clock.methods.fast.motion import Radio, flight_s, radio_of, rate_here, send
 
@@ -44,7 +44,7 @@ class Schedule(NamedTuple):
     energy_j: Array
 
 
-@njit(cache=True)
+@kernel
 def lay_knots(model: Model, uav: int, vertices: Array) -> tuple[Array, float]:
     """One leg as rows of time, x and y, two for each vertex, and its energy beyond hovering for as long."""
     knots, time_s, extra_j = np.empty((2 * len(vertices), 3)), 0.0, 0.0
@@ -63,7 +63,7 @@ def lay_knots(model: Model, uav: int, vertices: Array) -> tuple[Array, float]:
     return knots, extra_j
 
 
-@njit(cache=True)
+@kernel
 def finish_s(model: Model, uav: int, radio: Radio, vertices: Array, turn: int, from_s: float) -> float:
     """When a transfer that starts `from_s` into the leg ends.
 
@@ -86,9 +86,9 @@ def finish_s(model: Model, uav: int, radio: Radio, vertices: Array, turn: int, f
     return end_s
 
 
-@njit(cache=True)
+@kernel
 def fly(model: Model, legs: Legs) -> Schedule:
-    """Every event as soon as it can be. Holds in `legs` grow where a transfer needs it. Times are infinite on failure."""
+    """Every event as soon as it can be. Holds in `legs` grow where a transfer needs it. Failure gives infinity."""
     rounds, uavs = model.sensing_s.shape
     start_s, uploaded_s, energy_j = np.full((rounds + 1, uavs), math.inf), np.zeros(rounds), np.zeros(uavs)
     upload_s = np.zeros(uavs)
@@ -109,7 +109,7 @@ def fly(model: Model, legs: Legs) -> Schedule:
     return Schedule(start_s, uploaded_s, energy_j)
 
 
-@njit(cache=True)
+@kernel
 def _fly_round(model: Model, legs: Legs, n: int, start_s: Array, upload_s: Array) -> float:
     """When the base has every upload. Leaves the ends of the downloads in `start_s`, and the uploads' lengths."""
     uavs = len(upload_s)
@@ -134,12 +134,12 @@ def _fly_round(model: Model, legs: Legs, n: int, start_s: Array, upload_s: Array
     return math.inf
 
 
-@njit(cache=True)
+@kernel
 def linearise(model: Model, legs: Legs, schedule: Schedule, free: BoolArray) -> tuple[Array, Array, Array]:
     """The four measures of each leg, their slopes in each `free` value, and three rates.
 
-    Shapes are (leg, 4), (vertex, 4, 4) and (leg, 3). Uploads count up to the last of their round, and downloads up to the
-    next sensing. The rates are the uplink's when its time ends, and the downlink's when its time starts and ends.
+    Shapes are (leg, 4), (vertex, 4, 4) and (leg, 3). Uploads count up to the last of their round, and downloads up to
+    the next sensing. The rates are the uplink's when its time ends, and the downlink's when its time starts and ends.
     """
     uavs = len(model.hover_w)
     measures, slopes = np.zeros((len(legs.turn), 4)), np.zeros((len(legs.vertices), 4, 4))
@@ -167,7 +167,7 @@ def linearise(model: Model, legs: Legs, schedule: Schedule, free: BoolArray) -> 
     return measures, slopes, rates
 
 
-@njit(cache=True)
+@kernel
 def _add_measures(model: Model, uav: int, vertices: Array, times: tuple, weight: float, total: Array) -> None:
     knots, extra_j = lay_knots(model, uav, vertices)
     total[TIME] += weight * knots[-1, 0]
@@ -176,7 +176,7 @@ def _add_measures(model: Model, uav: int, vertices: Array, times: tuple, weight:
     total[DOWNLOAD] += weight * send(radio_of(model.downlink, uav), knots, times[2], times[3], math.inf)[1]
 
 
-@njit(cache=True)
+@routine
 def _rate_then(radio: Radio, knots: Array, time_s: float) -> float:
     for k in range(1, len(knots)):
         if knots[k - 1, 0] <= time_s < knots[k, 0]:

@@ -5,9 +5,8 @@ Places are measured from the base. A `radio` is one UAV's (table, altitude, reac
 
 import math
 
-from numba import njit
-
 from fedflight._core.arrays import Array
+from fedflight._fleet.compiled import kernel, routine
 from fedflight._fleet.mission_clock.rates import Rates, rate_at
 
 Radio = tuple[Array, float, float]
@@ -18,12 +17,12 @@ _GAUSS_NODE = math.sqrt(0.6)
 _GRACE_S = 1e-6
 
 
-@njit(cache=True)
+@kernel
 def radio_of(rates: Rates, uav: int) -> Radio:
     return rates.table[uav], rates.altitude_m[uav], rates.reach_m[uav]
 
 
-@njit(cache=True)
+@routine
 def flight_s(east_m: float, north_m: float, airspeed_mps: float, wind_mps: tuple[float, float]) -> float:
     """`Flight.leg_time_s`, for an airspeed that beats the wind."""
     square = east_m**2 + north_m**2
@@ -34,14 +33,14 @@ def flight_s(east_m: float, north_m: float, airspeed_mps: float, wind_mps: tuple
     return square / (math.sqrt(along**2 + surplus * square) + along) + _GRACE_S
 
 
-@njit(cache=True)
+@routine
 def rate_here(radio: Radio, x: float, y: float) -> float:
     table, altitude_m, reach_m = radio
     ground_m = math.sqrt(x * x + y * y)
     return rate_at(table, altitude_m, ground_m) if ground_m <= reach_m else 0.0
 
 
-@njit(cache=True)
+@routine
 def send(radio: Radio, knots: Array, from_s: float, to_s: float, need: float) -> tuple[float, float]:
     """The time at which `need` has flowed since `from_s`, or `to_s` if it has not by then, and the amount that flowed.
 
@@ -68,7 +67,7 @@ def send(radio: Radio, knots: Array, from_s: float, to_s: float, need: float) ->
     return to_s, sent
 
 
-@njit(cache=True)
+@routine
 def _send_in_flight(
     radio: Radio, x: float, y: float, vx: float, vy: float, low_s: float, high_s: float, need: float
 ) -> tuple[float, float]:
@@ -97,7 +96,7 @@ def _send_in_flight(
     return math.inf, sent
 
 
-@njit(cache=True)
+@routine
 def _integral(table: Array, altitude_m: float, aside_m: float, from_m: float, to_m: float) -> float:
     middle_m, half_m, total = (from_m + to_m) / 2, (to_m - from_m) / 2, 0.0
     for node in range(-1, 2):

@@ -18,7 +18,7 @@ from fedflight._fleet.mission_clock.methods.fast.step import Step, best_step
 
 _FIRST_LIMIT = 0.1
 _GROWTH, _SHRINKAGE = 1.3, 0.5
-_LAST_LIMIT = 3e-4
+_LAST_LIMIT = 1e-3
 _SETTLED = 5e-5
 _NEGLIGIBLE_MOVE = 0.01
 
@@ -57,18 +57,18 @@ class Polish:
         leg_s = np.diff(start.schedule.start_s, axis=0, prepend=0).ravel()[self._leg]
         top_mps = model.max_speed_mps[self._uav]
         way_m = np.minimum(top_mps * leg_s / 2, np.hypot(*legs.vertices[legs.first[self._leg], :2].T) + top_mps)
-        self._size = np.column_stack([way_m, way_m, leg_s, 2 * (top_mps - model.least_speed_mps[self._uav])])
+        self._size = np.column_stack([way_m, way_m, leg_s, top_mps - model.least_speed_mps[self._uav]])
         self._limit, self._last_move = np.full_like(self._size, _FIRST_LIMIT), np.zeros_like(self._size)
         # Only a UAV that is short of energy gains by flying below its top speed.
         self._thrifty = np.bincount(self._uav, legs.vertices[:, SPEED] < top_mps) > 0
 
     def run(self, steps: int, time_left_s: Callable[[], float]) -> Iterator[Flown]:
-        """Gives each new best. The limits close in over the last half of `steps`."""
+        """Gives each new best. The limits close in over the last third of `steps`."""
         model, spare_j = self._model, np.zeros(len(self._model.hover_w))
-        for ceiling in np.minimum(np.geomspace(_FIRST_LIMIT**2 / _LAST_LIMIT, _LAST_LIMIT, steps), 2 * _FIRST_LIMIT):
+        for ceiling in np.geomspace(_FIRST_LIMIT**3 / _LAST_LIMIT**2, _LAST_LIMIT, steps):
             if (seconds := time_left_s()) <= 0:
                 return
-            before, self._limit = self._now, np.minimum(self._limit, ceiling)
+            before, self._limit = self._now, np.minimum(self._limit, min(ceiling, 1.5 * _FIRST_LIMIT))
             self._thrifty |= before.schedule.energy_j > model.budget_j
             lowest, highest = self._range()
             step = best_step(model, before.legs, before.schedule, lowest, highest, model.budget_j - spare_j, seconds)
@@ -110,7 +110,8 @@ class Polish:
         if math.isinf(flown.duration_s):
             return False
         onward = (move * self._last_move > 0) & (np.abs(move) > 0.9 * span)
-        self._limit *= np.where(move * self._last_move < 0, _SHRINKAGE, np.where(onward, _GROWTH, 1))
+        back = (move * self._last_move < 0) & (np.abs(move) > 0.3 * span)
+        self._limit *= np.where(back, _SHRINKAGE, np.where(onward, _GROWTH, 1))
         self._limit[refused, :HOLD] *= _SHRINKAGE**2
         self._now, self._last_move = flown, np.where(move == 0, self._last_move, move)
         return True

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from fedflight._core.arrays import Array, IntArray
+from fedflight._fleet.compiled import kernel, routine
 from fedflight._fleet.mission_clock.methods.fast.model import Model
 from fedflight._fleet.mission_clock.methods.fast.motion import Radio, flight_s, radio_of, rate_here, send
 
@@ -17,7 +17,7 @@ _ROOT_STEPS = 12
 _ROOT_TOLERANCE = 2e-4
 
 
-@njit(cache=True)
+@kernel
 def best_turns(
     model: Model,
     places_m: Array,
@@ -56,7 +56,7 @@ def best_turns(
     return turns
 
 
-@njit(cache=True)
+@routine
 def _download_s(downlink: Radio, knots: Array, end: Point, deepest_m: float, speed_mps: float) -> float:
     """How long before it reaches `end` a UAV that comes straight from the base must start its download."""
     to_m = math.hypot(*end)
@@ -65,7 +65,7 @@ def _download_s(downlink: Radio, knots: Array, end: Point, deepest_m: float, spe
     return send(downlink, knots[:2], 0.0, math.inf, 1.0)[0]
 
 
-@njit(cache=True)
+@routine
 def _turn_in_time(
     uplink: Radio, knots: Array, way: tuple, window: tuple[float, float], deepest_m: float, highest_m: float
 ) -> float:
@@ -98,9 +98,9 @@ def _turn_in_time(
     return 0.0
 
 
-@njit(cache=True)
+@routine
 def _surplus(uplink: Radio, knots: Array, way: tuple, window: tuple[float, float], radius_m: float) -> float:
-    """Lays in `knots` the way that turns `radius_m` from the base, and gives the payloads it uploads in time, less one."""
+    """Lays in `knots` the way that turns `radius_m` from the base, and gives its uploads in time, less one."""
     start, end, speed_mps, wind_mps, detour_s = way
     before_m, after_m = max(math.hypot(*start) - radius_m, 0.0), max(math.hypot(*end) - radius_m, 0.0)
     # As for a ray that a mirror reflects, the turn divides the way across in the ratio of the ways in and out.
