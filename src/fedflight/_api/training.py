@@ -1,19 +1,19 @@
 """Training along a plan."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fedflight._api.planning import load_plan, load_scenario
+from fedflight._api.own_inputs import named_inputs, owner_ids
+from fedflight._api.planning import load_plan
 from fedflight._api.result import PlanSource, Result
 from fedflight._core.errors import InputError
 from fedflight._core.storage import StrPath, require_folder
 from fedflight._files.overrides import Overrides
 from fedflight._missions.learning import dataset_for, federation_for, require_torch
-from fedflight._missions.loading import ScenarioSource
+from fedflight._missions.loading import ScenarioSource, open_scenario
 from fedflight._missions.payload import payload_note
 from fedflight._missions.solution import timeline_of
 from fedflight._training.data.sources import DataSource
@@ -51,16 +51,14 @@ def train(
     folder = None if output is None else Path(output)
     if folder:
         require_folder(folder)
-    given = {"data": data, "split": split, "model": model}
-    named = {key: os.fspath(value) for key, value in given.items() if isinstance(value, str | os.PathLike)}
-    data, split, model = (None if key in named else value for key, value in given.items())
-    changes = {**(overrides or {}), **{f"training.{key}": value for key, value in named.items()}}
+    named, (data, split, model) = named_inputs(data=data, split=split, model=model)
+    changes = {**(overrides or {}), **named}
     if scenario is None:
         result = load_plan(plan, overrides=changes)
     else:
-        result = load_plan(plan, load_scenario(scenario, changes, model=model))
+        result = load_plan(plan, open_scenario(scenario, changes, model, data))
     losses = _losses(result, lost, outcome)
-    dataset = dataset_for(result.scenario, data, None if split is None else _owner_ids(result, split))
+    dataset = dataset_for(result.scenario, data, owner_ids(split, result.scenario))
     federation = federation_for(result, dataset, seed=seed, model=model, device=device, lost=losses)
 
     from fedflight._training.checkpoint import CHECKPOINT_FILE
@@ -78,15 +76,6 @@ def train(
         result.save(folder / "plan.json")
         write_history(folder, history)
     return history
-
-
-def _owner_ids(result: Result, split: Any) -> Sequence[str]:
-    owners, ids = np.asarray(split), [client.id for client in timeline_of(result, "trained along").clients]
-    if owners.dtype.kind not in "iu":
-        return owners.tolist()
-    if (wrong := owners[(owners < 0) | (owners >= len(ids))]).size:
-        raise InputError(f"split holds {wrong[0]}. Use device ids, or indices from 0 to {len(ids) - 1}.")
-    return np.array(ids)[owners].tolist()
 
 
 def _losses(result: Result, lost: Iterable[tuple[int, int]], outcome: int | None) -> frozenset[tuple[int, int]]:

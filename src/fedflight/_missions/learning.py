@@ -29,6 +29,11 @@ def settings_of(scenario: Scenario) -> TrainingSettings:
     return scenario.training or TrainingSettings()
 
 
+def client_ids(scenario: Scenario) -> list[str]:
+    assert isinstance(scenario, FleetScenario | FlyingServerScenario)
+    return list(scenario.uavs.ids if isinstance(scenario, FleetScenario) else scenario.devices.ids)
+
+
 def client_modalities(scenario: Scenario) -> list[str | None]:
     if isinstance(scenario, FleetScenario):
         return list(scenario.uavs.each("modality"))

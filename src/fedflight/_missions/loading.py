@@ -13,6 +13,7 @@ from fedflight._core.errors import InputError, blaming
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
 from fedflight._core.storage import StrPath
+from fedflight._core.verdict import TOLERANCE
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.plan_file import read_plan
 from fedflight._files.scenario_file import build_scenario, read_toml, resolve_document
@@ -34,16 +35,18 @@ class _Provenance(BaseModel):
     notes: tuple[str, ...] = ()
 
 
-def open_scenario(source: ScenarioSource, overrides: Overrides | None = None, model: Any = None) -> Scenario:
-    """`model` is the user's own, and matters only when `learning.model_size` is "auto"."""
+def open_scenario(
+    source: ScenarioSource, overrides: Overrides | None = None, model: Any = None, data: Any = None
+) -> Scenario:
+    """`model` and `data` are the user's own, and matter only when `learning.model_size` is "auto"."""
     if isinstance(source, Scenario):
-        return _build(source.to_document(), Path.cwd(), overrides, model, stored=True) if overrides else source
+        return _build(source.to_document(), Path.cwd(), overrides, model, data, stored=True) if overrides else source
     if isinstance(source, Mapping):
-        return _build(source, Path.cwd(), overrides, model)
+        return _build(source, Path.cwd(), overrides, model, data)
     path = Path(source)
     document = read_toml(path)
     with blaming(path):
-        return _build(document, path.parent, overrides, model)
+        return _build(document, path.parent, overrides, model, data)
 
 
 def open_plan(path: StrPath, scenario: ScenarioSource | None = None, overrides: Overrides | None = None) -> Solution:
@@ -53,7 +56,7 @@ def open_plan(path: StrPath, scenario: ScenarioSource | None = None, overrides: 
     if document.scenario is None and scenario is None:
         raise InputError(f"{path}: this plan holds no scenario. Name one with --scenario.")
     with blaming(path):
-        own = document.scenario and _build(document.scenario, path.parent, None, None, stored=True)
+        own = document.scenario and _build(document.scenario, path.parent, None, stored=True)
     with blaming(path) if scenario is None else nullcontext():
         chosen = open_scenario((own or {}) if scenario is None else scenario, overrides)
     with blaming(path):
@@ -84,7 +87,9 @@ def _keeping_valid_bound(solution: Solution, proved_for: Scenario | None) -> Sol
     same = proved_for is not None and proved_for == solution.scenario.model_copy(
         update={"training": proved_for.training}
     )
-    return solution if same else replace(solution, lower_bound=None, bound=None)
+    # A file's scenario may have been edited since. Its own plan can show that.
+    refuted = solution.feasible and (solution.lower_bound or 0) > solution.objective * (1 + TOLERANCE)
+    return solution if same and not refuted else replace(solution, lower_bound=None, bound=None)
 
 
 def _provenance(result: Document) -> _Provenance:
@@ -96,12 +101,18 @@ def _provenance(result: Document) -> _Provenance:
 
 
 def _build(
-    document: Mapping[str, Any], folder: Path, overrides: Overrides | None, model: Any, *, stored: bool = False
+    document: Mapping[str, Any],
+    folder: Path,
+    overrides: Overrides | None,
+    model: Any = None,
+    data: Any = None,
+    *,
+    stored: bool = False,
 ) -> Scenario:
     resolved = resolve_document(document, folder, overrides or {}, stored=stored)
     learning = resolved.get("learning")
     if isinstance(learning, dict) and str(learning.get("model_size")).lower() == "auto":
         sizing = import_module("fedflight._missions.payload")  # It needs torch.
         draft = build_scenario(apply_overrides(resolved, {"learning.model_size": "1 bit"}))
-        resolved = apply_overrides(resolved, sizing.measured_payload(draft, model))
+        resolved = apply_overrides(resolved, sizing.measured_payload(draft, model, data))
     return build_scenario(resolved)

@@ -13,13 +13,14 @@ from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._missions.learning import client_modalities, dataset_for, require_torch, settings_of
 from fedflight._training.data.dataset import Dataset
+from fedflight._training.data.sources import DataSource
 from fedflight._training.task import Task
 
 if TYPE_CHECKING:
     from fedflight._training.rules._rule import Cost, Rule
 
 
-def measured_payload(scenario: Scenario, model: Any = None, dataset: Dataset | None = None) -> dict[str, Any]:
+def measured_payload(scenario: Scenario, model: Any = None, data: Dataset | DataSource | None = None) -> dict[str, Any]:
     """Overrides that give each round the sizes and the local steps of the scenario's rule, model and data."""
     require_torch('learning.model_size = "auto"')
     from fedflight._training.rules._rule import rule_for
@@ -27,7 +28,7 @@ def measured_payload(scenario: Scenario, model: Any = None, dataset: Dataset | N
     if isinstance(model, str):
         settings = TrainingSettings.from_document(settings_of(scenario).to_document() | {"model": model})
         named = scenario.model_copy(update={"training": settings})
-        return measured_payload(named, None, dataset) | {"training.model": settings.model}
+        return measured_payload(named, None, data) | {"training.model": settings.model}
     if isinstance(scenario, FlyingServerScenario):
         problem = Problem(scenario)
         laps, steps = problem.lap_of_round.tolist(), problem.local_steps.astype(int).tolist()
@@ -36,7 +37,7 @@ def measured_payload(scenario: Scenario, model: Any = None, dataset: Dataset | N
         laps, steps = [0] * scenario.mission.rounds, [scenario.learning.local_steps] * scenario.mission.rounds
     task = Task.of(
         settings_of(scenario),
-        dataset or dataset_for(scenario),
+        data if isinstance(data, Dataset) else dataset_for(scenario, data),
         client_modalities=client_modalities(scenario),
         laps=laps,
         base_steps=scenario.base.steps if isinstance(scenario, FleetScenario) else 0,

@@ -4,6 +4,7 @@ from fedflight._training.data.dataset import Samples
 from fedflight._training.federation import score, steady_threads
 from fedflight._training.network import UserModel
 from fedflight._training.rules._rule import Job, Reply
+from fedflight._training.rules.closed_form import ClosedForm
 from fedflight._training.rules.fedavg import FedAvg
 from fedflight._training.task import VALUE_BITS, Task, Visit
 
@@ -32,3 +33,10 @@ def central_accuracy(
             uploads = rule.update([Job(visit, rule.message(state, index, visit.view), train) for visit in visits])
             state = rule.aggregate(state, list(map(Reply, visits, uploads)), None)
         return score(rule, state, test, "in centralised training").accuracy
+
+
+def closed_form_accuracy(task: Task, train: Samples, test: Samples, model: UserModel | None = None) -> float:
+    """The accuracy on `test` of a ridge head that is fitted to all of `train`."""
+    rule = ClosedForm(task, model)
+    with steady_threads(rule):
+        return score(rule, rule.start(train), test).accuracy

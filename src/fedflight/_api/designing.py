@@ -1,0 +1,198 @@
+"""Designing the cheapest mission that reaches a measured accuracy."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fedflight._api.own_inputs import named_inputs, owner_ids
+from fedflight._api.planning import load_plan
+from fedflight._api.result import Result, as_result
+from fedflight._core.errors import InputError, NoPlanFound
+from fedflight._core.plugins import load_choice
+from fedflight._core.scenario import Scenario
+from fedflight._core.storage import StrPath, require_folder, write_csv, write_text
+from fedflight._files.overrides import Overrides
+from fedflight._files.scenario_file import write_scenario
+from fedflight._missions.kinds import kind_of
+from fedflight._missions.learning import dataset_for, require_torch
+from fedflight._missions.loading import ScenarioSource, open_scenario
+from fedflight._studies.design import own_data
+from fedflight._studies.runner import OnProgress, Runner
+from fedflight._training.data.sources import DataSource
+
+if TYPE_CHECKING:
+    from fedflight._report.design_page import TradeOff
+    from fedflight._studies.design.material import Material
+    from fedflight._studies.design.study import Findings
+
+_LEAST_SEEDS, _MOST_SEEDS = 3, 100
+_RULES = "fedflight._training.rules"
+_OWN_MODEL_NOTE = (
+    "This plan was designed for your own model, which a file cannot hold. "
+    "Name it again to train: --model pkg.module:factory, or model= in Python."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The cheapest mission found. `plan.gap` certifies the plan for its settings, and not the choice of settings.
+
+    `validation` has the accuracy of each validation run, and `test_accuracy` that of the one run on the test set.
+    `candidates` are the rows of `candidates.csv`. It is not `finished` if the time limit cut the search short.
+    """
+
+    plan: Result
+    validation: tuple[float, ...]
+    test_accuracy: float
+    finished: bool
+    folder: Path
+    candidates: tuple[dict[str, Any], ...] = field(repr=False)
+    _trade_off: "TradeOff" = field(repr=False)
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.plan.scenario
+
+    def __str__(self) -> str:
+        return self._trade_off.words.summary()
+
+    def _repr_html_(self) -> str:
+        return self._trade_off.card()
+
+
+class TargetMissed(NoPlanFound):
+    """No candidate reached the accuracy. Both figures are means over validation runs, or None if not measured."""
+
+    best_accuracy: float | None = None
+    centralised_accuracy: float | None = None
+
+
+def design(
+    scenario: ScenarioSource,
+    output: StrPath,
+    *,
+    accuracy: float,
+    algorithms: Iterable[str] = (),
+    seed: int = 0,
+    seeds: int = 5,
+    model: Any = None,
+    data: DataSource | None = None,
+    split: StrPath | Sequence[str | int] | None = None,
+    overrides: Overrides | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    time_limit_s: float | None = None,
+    on_progress: OnProgress | None = None,
+) -> Design:
+    """Find the cheapest mission whose validation accuracy reaches `accuracy`, a fraction, in each of `seeds` runs.
+
+    It writes `scenario.toml`, `plan.json`, `candidates.csv` and `report.html` into `output`, and a second call there
+    does only what is missing. `algorithms` limits the learning rules that are tried. `model`, `data` and `split` are
+    those of `train`. Arrays are copied into `output/design-data`, so that the scenario can name them; your own model
+    is not, and must be given to `train` again. `workers` and `scheduler` are those of `sweep`. `on_progress` gets the
+    stages that are done, their total, and the next one's name. Raises `TargetMissed` if nothing reaches the target.
+    """
+    folder = Path(output)
+    _require_sane(accuracy, seed, seeds)
+    _require_room(folder, scenario)
+    require_torch("Designing")
+    target, seed, seeds, rules = float(accuracy), int(seed), int(seeds), _known(algorithms)
+    runner = Runner(
+        folder, workers=workers, scheduler=scheduler, time_limit_s=time_limit_s, retry_failed=True, most_units=seeds
+    )
+
+    from fedflight._studies.design.material import Material  # Torch is optional, and slow to import.
+    from fedflight._studies.design.study import explore, score_on_test_set
+
+    named, (data, split, model) = named_inputs(data=data, split=split, model=model)
+    given = open_scenario(scenario, {**(overrides or {}), **named}, model, data)
+    dataset = dataset_for(given, data, owner_ids(split, given))
+    material = Material.of(given, dataset, model, seed)
+    with runner:
+        findings = explore(
+            material, runner, target=target, algorithms=rules, seed=seed, runs=seeds, on_progress=on_progress
+        )
+    if findings.chosen is None:
+        raise _shortfall(findings, material, folder)
+    with Runner(folder, workers=0, retry_failed=True) as untimed:
+        test_accuracy = score_on_test_set(findings.chosen, dataset, model, seed, untimed)
+
+    plan = as_result(findings.chosen.solution())
+    plan = replace(plan, notes=plan.notes + (_OWN_MODEL_NOTE,) * (model is not None))
+    copies = own_data.save_data(dataset, folder) if data is not None else {}
+    copies |= own_data.save_split(dataset, folder) if split is not None else {}
+    plan = load_plan(plan, overrides=copies)
+    return _written(plan, findings, _trade_off(findings, material, plan, test_accuracy), folder)
+
+
+def _written(plan: Result, findings: "Findings", trade_off: "TradeOff", folder: Path) -> Design:
+    assert findings.chosen is not None and trade_off.words.test_accuracy is not None
+    rows, page = tuple(trade_off.words.rows), trade_off.page()
+    write_scenario(plan.scenario, folder / "scenario.toml")
+    plan.save(folder / "plan.json")
+    write_csv(folder / "candidates.csv", list(rows[0]), (list(row.values()) for row in rows))
+    write_text(folder / "report.html", page)
+    validation = tuple(findings.chosen.accuracies)
+    return Design(plan, validation, trade_off.words.test_accuracy, findings.finished, folder, rows, trade_off)
+
+
+def _trade_off(
+    findings: "Findings", material: "Material", plan: Result | None = None, test_accuracy: float | None = None
+) -> "TradeOff":
+    from fedflight._report.design_page import TradeOff  # Matplotlib is slow to import, and a refusal must be quick.
+    from fedflight._report.design_wording import DesignWords
+    from fedflight._studies.design.validation import holds_out_subjects
+
+    words = DesignWords(
+        kind=kind_of(material.scenario),
+        target=findings.target,
+        runs=findings.runs,
+        by_subject=holds_out_subjects(material.dataset.train),
+        rows=findings.rows(),
+        most_accurate=findings.most_accurate.row("missed") if findings.most_accurate else None,
+        centralised=findings.centralised,
+        probe_alone=findings.probe_alone,
+        finished=findings.finished,
+        plan=plan,
+        test_accuracy=test_accuracy,
+    )
+    return TradeOff(words)
+
+
+def _shortfall(findings: "Findings", material: "Material", folder: Path) -> TargetMissed:
+    """Its page has a name of its own, so that an earlier design in the folder stays whole."""
+    trade_off, page = _trade_off(findings, material), folder / "shortfall.html"
+    words = trade_off.words
+    write_text(page, trade_off.page())
+    error = TargetMissed(f"{words.summary()}\n{page} shows every candidate.")
+    error.best_accuracy = words.most_accurate["accuracy"] if words.most_accurate else None
+    error.centralised_accuracy = words.centralised_accuracy
+    return error
+
+
+def _known(algorithms: Iterable[str]) -> list[str]:
+    names = [str(name).strip().lower() for name in ([algorithms] if isinstance(algorithms, str) else algorithms)]
+    for name in names:
+        load_choice(_RULES, name, "algorithm")
+    return names
+
+
+def _require_sane(accuracy: Any, seed: Any, seeds: Any) -> None:
+    is_number = isinstance(accuracy, Real) and not isinstance(accuracy, bool)
+    if is_number and 1 < accuracy <= 100:
+        raise InputError(f"accuracy = {accuracy:g} is not a fraction. For {accuracy:g}%, write {accuracy / 100:g}.")
+    if not is_number or not 0 < accuracy <= 1:
+        raise InputError(f"accuracy = {accuracy!r} must be a fraction above 0 and at most 1. For 88%, write 0.88.")
+    for name, value, least, most in (("seed", seed, 0, 2**32 - 1), ("seeds", seeds, _LEAST_SEEDS, _MOST_SEEDS)):
+        if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
+            raise InputError(f"{name} = {value!r} must be a whole number from {least} to {most}.")
+
+
+def _require_room(folder: Path, scenario: ScenarioSource) -> None:
+    require_folder(folder)
+    written = folder / "scenario.toml"
+    if isinstance(scenario, str | os.PathLike) and written.exists() and written.resolve() == Path(scenario).resolve():
+        raise InputError(f"{written}: the design would replace the scenario that it starts from. Name another folder.")

@@ -1,0 +1,237 @@
+"""From a candidate to its scenario. Nothing else in a design writes to a scenario."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fedflight._core.arrays import IntArray
+from fedflight._core.errors import InputError
+from fedflight._core.limits import MAX_ROUNDS
+from fedflight._core.scenario import Scenario
+from fedflight._core.schema import Document
+from fedflight._files.overrides import apply_overrides
+from fedflight._files.scenario_file import build_scenario
+from fedflight._fleet.scenario import FleetScenario
+from fedflight._flying_server.problem import Problem
+from fedflight._flying_server.relaxation.groups import largest_groups
+from fedflight._missions.payload import measured_payload
+from fedflight._studies.design.candidates import CLOSED_FORM, COARSEST_BITS, LAST_LAP_REFIT, Candidate
+from fedflight._studies.design.material import Material
+from fedflight._training.descent import Recipe
+
+_OPENING_STEPS, _OPENING_SAMPLES, _OPENING_BITS = 20, 128, 8
+_MOST_STEPS, _MOST_BATCH = 160, 512
+_WIDTHS = (4, 256)
+_RIDGES = (1e-6, 10.0)
+_TRAINING_KEYS = ("algorithm", "upload_precision", "width", "learning_rate", "ridge")
+
+
+class Space(ABC):
+    """The candidates of one scenario. Each kind says how rounds and data enter its own tables."""
+
+    algorithms: ClassVar[tuple[str, ...]]
+
+    def __init__(self, material: Material) -> None:
+        self._material = material
+        self._document = material.scenario.to_document()
+
+    def rules(self, asked: Sequence[str]) -> list[str]:
+        """Those `asked` for, which must each suit the scenario, or else the kind's usual ones and the scenario's."""
+        for algorithm in asked:
+            self.scenario(self._generous(algorithm))
+        return list(dict.fromkeys(asked or (*self.algorithms, self._material.task.algorithm)))
+
+    def openings(self, algorithm: str) -> Iterator[Candidate]:
+        """Where a rule starts: generous settings in few rounds, then leaner ones in case those have no plan."""
+        generous = self._generous(algorithm)
+        lean = generous.scaled(samples=0.25, local_steps=0.25)
+        leanest = replace(lean.scaled(samples=0.5, width=0.25), equal_visits=False)
+        if generous.descends:
+            leanest = replace(leanest, upload_precision=COARSEST_BITS)
+        for settings in self.allowed([generous, lean, leanest]):
+            yield from self.allowed(replace(settings, rounds=rounds) for rounds in self._opening_rounds(settings))
+
+    def leanest(self, candidate: Candidate, rival: Candidate) -> list[Candidate]:
+        """About the least that its rule could cost if it did not have to learn: in the fewest rounds, or `rival`'s."""
+        bare = candidate.scaled(samples=0, local_steps=0, width=0)
+        bare = replace(bare, laps=_least_laps(bare.algorithm), equal_visits=False)
+        bare = self._clipped(replace(bare, upload_precision=COARSEST_BITS) if bare.descends else bare)
+        return [replace(bare, rounds=rounds) for rounds in (*self._opening_rounds(bare)[:2], rival.rounds)]
+
+    def allowed(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Each brought within the search's limits, once. One that makes no sense is left out."""
+        clipped = (self._clipped(candidate) for candidate in candidates)
+        return [each for each in dict.fromkeys(clipped) if each.rounds >= each.laps >= _least_laps(each.algorithm)]
+
+    def scenario(self, candidate: Candidate) -> Scenario:
+        """It has the payloads and the local steps that the rule really needs. Raises InputError if the rule cannot."""
+        settings = {f"training.{key}": value for key in _TRAINING_KEYS if (value := getattr(candidate, key))}
+        schedule = {"mission.rounds": candidate.rounds, "learning.local_steps": candidate.local_steps}
+        draft = apply_overrides(self._document, settings | schedule)
+        self._write(draft, candidate)
+        payload = measured_payload(build_scenario(draft), self._material.model, self._material.dataset)
+        return build_scenario(apply_overrides(draft, payload))
+
+    def fitted(self, scenario: Scenario, candidate: Candidate, decisions: Mapping[str, Any]) -> Scenario:
+        """A plan pays for a visit's whole data in every step, so the batch is the smallest visit's data."""
+        if not candidate.descends:
+            return scenario
+        batch_size = int(np.clip(self._fewest_samples(candidate, decisions), 1, _MOST_BATCH))
+        return build_scenario(apply_overrides(scenario.to_document(), {"training.batch_size": batch_size}))
+
+    @abstractmethod
+    def longer(self, candidate: Candidate) -> list[Candidate]:
+        """The next rungs of a rule's ladder."""
+
+    def regrouped(self, candidate: Candidate) -> list[Candidate]:
+        """More rounds, where those can make a mission cheaper."""
+        return []
+
+    @property
+    @abstractmethod
+    def _most_rounds(self) -> int: ...
+
+    @abstractmethod
+    def _opening_rounds(self, candidate: Candidate) -> list[int]: ...
+
+    @abstractmethod
+    def _write(self, document: Document, candidate: Candidate) -> None: ...
+
+    def _fewest_samples(self, candidate: Candidate, decisions: Mapping[str, Any]) -> int:
+        return candidate.samples
+
+    def _generous(self, algorithm: str) -> Candidate:
+        material, laps = self._material, _least_laps(algorithm)
+        settings = material.task.settings
+        width = settings.width if material.model is None else None
+        if algorithm == CLOSED_FORM:
+            width = width if settings.model == "cnn" else None
+            return Candidate(algorithm, 1, int(material.held.max()), width=width, ridge=settings.ridge)
+        return Candidate(
+            algorithm,
+            rounds=laps,
+            samples=_OPENING_SAMPLES,
+            laps=laps,
+            local_steps=_OPENING_STEPS,
+            upload_precision=min(settings.upload_precision, _OPENING_BITS),
+            width=width,
+            learning_rate=Recipe.of(material.task, 0).learning_rate,
+            ridge=settings.ridge if algorithm == LAST_LAP_REFIT else None,
+        )
+
+    def _clipped(self, candidate: Candidate) -> Candidate:
+        own_width = self._material.task.settings.width
+        most_samples = min(int(self._material.held.max()), _MOST_BATCH if candidate.descends else candidate.samples)
+        return replace(
+            candidate,
+            rounds=min(candidate.rounds, self._most_rounds),
+            samples=min(candidate.samples, most_samples),
+            local_steps=min(candidate.local_steps, _MOST_STEPS),
+            width=candidate.width and min(max(candidate.width, min(_WIDTHS[0], own_width)), max(_WIDTHS[1], own_width)),
+            learning_rate=_tidy(candidate.learning_rate),
+            ridge=_tidy(candidate.ridge and np.clip(candidate.ridge, *_RIDGES)),
+        )
+
+    def _samples(self, candidate: Candidate) -> IntArray:
+        """For each device. The closed form passes once over what is held, and a batch is drawn with replacement."""
+        held = self._material.held
+        return np.full_like(held, candidate.samples) if candidate.descends else np.minimum(held, candidate.samples)
+
+
+class FlyingServerSpace(Space):
+    algorithms = (CLOSED_FORM, "fedavg", "latest-update", LAST_LAP_REFIT)
+
+    def longer(self, candidate: Candidate) -> list[Candidate]:
+        return [candidate.scaled(rounds=4), candidate.with_laps(2 * candidate.laps)] if candidate.descends else []
+
+    def regrouped(self, candidate: Candidate) -> list[Candidate]:
+        """Smaller groups upload from further away, which shortens the flight."""
+        more = [candidate.scaled(rounds=factor) for factor in (1.25, 1.5, 2)]
+        return [replace(candidate, rounds=candidate.rounds + candidate.laps), *more]
+
+    @property
+    def _most_rounds(self) -> int:
+        return min(max(128, 4 * self._material.scenario.mission.rounds, 2 * len(self._material.held)), MAX_ROUNDS)
+
+    @property
+    def _sample_bits(self) -> int:
+        task = self._material.task
+        return task.sample_bits(next(iter(task.views)))
+
+    def _generous(self, algorithm: str) -> Candidate:
+        generous = super()._generous(algorithm)
+        if not generous.descends:
+            return generous
+        most_samples = self._problem(self._material.scenario).max_data_bits.min() / self._sample_bits
+        return replace(generous, equal_visits=True, samples=max(1, int(min(generous.samples, most_samples))))
+
+    def _opening_rounds(self, candidate: Candidate) -> list[int]:
+        """From the rounds that a lap would take if every device were in the largest group that it can join."""
+        try:
+            problem = self._problem(self.scenario(candidate))
+        except InputError:  # The candidate's trial will say why this rule cannot serve.
+            return [candidate.laps]
+        least = math.ceil((1 / largest_groups(problem, problem.upload_bits.max())).sum() - 1e-9)
+        return [candidate.laps * least * factor for factor in (1, 2, 4, 8)]
+
+    def _write(self, document: Document, candidate: Candidate) -> None:
+        learning = document["learning"]
+        for key in ("bound", "upload_size", "broadcast_size"):
+            learning.pop(key, None)
+        learning |= {"effective_participants": 1, "laps": candidate.laps, "equal_visits": candidate.equal_visits}
+        visits = 1
+        if candidate.descends:
+            fair_share = candidate.rounds * learning["min_participants"] / len(self._material.held)
+            visits = max(candidate.laps, math.ceil(fair_share))
+        bits = [f"{samples * visits * self._sample_bits} bit" for samples in self._samples(candidate).tolist()]
+        _set_for_each(learning, document["devices"]["sites"], "min_data", bits)
+
+    def _fewest_samples(self, candidate: Candidate, decisions: Mapping[str, Any]) -> int:
+        return math.floor(min(decisions["data_bits"]) / self._sample_bits + 1e-6)
+
+    @staticmethod
+    def _problem(scenario: Any) -> Problem:
+        return Problem(scenario)
+
+
+class FleetSpace(Space):
+    algorithms = (CLOSED_FORM, "fedavg", "multimodal")
+
+    def longer(self, candidate: Candidate) -> list[Candidate]:
+        return [candidate.scaled(rounds=2)] if candidate.descends else []
+
+    @property
+    def _most_rounds(self) -> int:
+        return max(64, self._material.scenario.mission.rounds)
+
+    def _opening_rounds(self, candidate: Candidate) -> list[int]:
+        return [1]
+
+    def _write(self, document: Document, candidate: Candidate) -> None:
+        _set_for_each(document["uavs"], document["uavs"]["sites"], "samples", self._samples(candidate).tolist())
+
+
+def space_of(material: Material) -> Space:
+    return (FleetSpace if isinstance(material.scenario, FleetScenario) else FlyingServerSpace)(material)
+
+
+def _least_laps(algorithm: str) -> int:
+    return 2 if algorithm == LAST_LAP_REFIT else 1
+
+
+def _tidy(value: float | None) -> float | None:
+    """Without the noise of repeated multiplication, so that equal settings are one candidate."""
+    return value and float(f"{value:.6g}")
+
+
+def _set_for_each(defaults: Document, sites: Sequence[Document], key: str, values: Sequence[Any]) -> None:
+    """The commonest value is the default, and only a site that differs has its own."""
+    defaults[key] = max(dict.fromkeys(values), key=values.count)
+    for site, value in zip(sites, values, strict=True):
+        site.pop(key, None)
+        if value != defaults[key]:
+            site[key] = value
