@@ -20,7 +20,7 @@ _SKIN_M = 1e-3
 def walls_m(problem: Problem) -> Array:
     """Edges and diagonals of the largest closed areas near the site, with shape (wall, 2, 2)."""
     sites_m = np.vstack([problem.start_m, problem.end_m, problem.positions_m])
-    pad_m = float(np.ptp(sites_m, axis=0).max()) / 2 + _SHORTEST_M
+    pad_m = float(np.ptp(sites_m, axis=0).max()) + _SHORTEST_M
     around = shapely.box(*(sites_m.min(axis=0) - pad_m), *(sites_m.max(axis=0) + pad_m))
     closed = shapely.get_parts(around.difference(Detours(problem.scenario.airspace, side="optimistic").open_area))
     closed = closed[np.argsort(-shapely.length(closed))[:_MOST_AREAS]]

@@ -15,6 +15,7 @@ from fedflight._numerics.touring.segments import describe_legs, nearest_leg, off
 
 _MOST_RUINED = 12
 _MOST_UNTANGLED = 300
+_UNTANGLED_SHARE = 0.5
 _ROUNDS_OF_DROPPING = 4
 _SEARCH_TOLERANCE = 1e-5
 
@@ -150,8 +151,12 @@ def repair(
     hints: IntArray,
     tolerance: float,
     limit: float,
+    untangles: bool,
 ) -> tuple[int, float]:
-    """Insert discs and pull the path taut until it meets them all. The length is infinite once it passes `limit`."""
+    """Insert discs and pull the path taut until it meets them all. The length is infinite once it passes `limit`.
+
+    Untangling forgets the discs that a leg meets on its way, so it can spoil a good tour.
+    """
     legs, scratch = np.empty((len(order), 5)), np.empty((len(order), SCRATCH_COLUMNS))
     missed, placed = np.empty(len(discs), np.int64), np.empty(len(discs), np.bool_)
     solves = 0
@@ -167,7 +172,7 @@ def repair(
             count = insert_missed(
                 discs, mates, aspect, order, points, count, missed[:found], hints, legs, share * widest
             )
-        if count <= _MOST_UNTANGLED:
+        if untangles and count <= _MOST_UNTANGLED:
             _untangle(order, points, count, mates, aspect)
         bound, _ = solve_chain(discs, order, order, count, count, aspect, points, scratch, tolerance * count, limit)
         if bound >= limit:
@@ -237,7 +242,10 @@ def anneal(
         _copy(held_order, held_points, held_count, trial_order, trial_points)
         left = _ruin(targets, mates, aspect, trial_order, trial_points, held_count) if move else held_count
         tolerance = _SEARCH_TOLERANCE * held / held_count**2
-        left, length = repair(discs, targets, mates, aspect, trial_order, trial_points, left, hints, tolerance, limit)
+        untangles = np.random.random() < _UNTANGLED_SHARE
+        left, length = repair(
+            discs, targets, mates, aspect, trial_order, trial_points, left, hints, tolerance, limit, untangles
+        )
         if length < limit:
             _copy(trial_order, trial_points, left, held_order, held_points)
             held, held_count = length, left

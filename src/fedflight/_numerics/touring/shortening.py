@@ -74,7 +74,7 @@ class Shortener:
                 self._discs, self._no_mates, self._aspect, order, points, count, shuffled, self._hints, legs, threshold
             )
         self.order, self.points = order[:count], points[:count]
-        self._tighten()
+        self._tighten(untangles=True)
         if len(self.order) <= _WHOLE_CORNERS:
             self._anneal_whole(5 * len(self.order), _WARMTHS[0])
         else:
@@ -86,11 +86,11 @@ class Shortener:
         """The kernels share one generator, which other code may have used since the last slice."""
         seed_moves(int(self._rng.integers(2**32)))
 
-    def _tighten(self) -> None:
+    def _tighten(self, untangles: bool = False) -> None:
         order, points = _with_room(self.order, self.points, len(self._discs))
         count, _ = repair(
             *(self._discs, self._targets, self._no_mates, self._aspect),
-            *(order, points, len(self.order), self._hints, _FINAL_TOLERANCE, np.inf),
+            *(order, points, len(self.order), self._hints, _FINAL_TOLERANCE, np.inf, untangles),
         )
         self.order, self.points = order[:count], points[:count]
 
