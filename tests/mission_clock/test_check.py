@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import brentq
+from support.mission_scenarios import box, fleet_at, written_plan
 
 import fedflight
 from fedflight._core.errors import InputError
@@ -10,7 +11,6 @@ from fedflight._fleet.mission_clock.evaluate import evaluate
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.timeline import timeline
-from support.mission_scenarios import box, fleet_at, written_plan
 
 HOMES, TARGETS = [(500, 0), (500, 200)], [(400, 0), (400, 200), (900, 900)]
 

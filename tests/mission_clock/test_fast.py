@@ -6,6 +6,9 @@ from itertools import count
 import numpy as np
 import pytest
 import shapely
+from support import CASES
+from support.mission_scenarios import box, fleet_at, random_scenario
+from support.mission_simulator import fly
 
 import fedflight
 from fedflight._core.errors import Infeasible
@@ -15,9 +18,6 @@ from fedflight._fleet.mission_clock.check import check
 from fedflight._fleet.mission_clock.evaluate import evaluate
 from fedflight._fleet.mission_clock.methods.fast import solve
 from fedflight._fleet.mission_clock.problem import Problem
-from support import CASES
-from support.mission_scenarios import box, fleet_at, random_scenario
-from support.mission_simulator import fly
 
 SEEDS = range(24)
 

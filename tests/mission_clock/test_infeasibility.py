@@ -3,10 +3,10 @@
 import re
 
 import pytest
+from support.mission_scenarios import box, fleet_at
 
 import fedflight
 from fedflight._core.errors import Infeasible, NoPlanFound
-from support.mission_scenarios import box, fleet_at
 
 ZONE = {"id": "lake", "corners": box(300, -100, 450, 50)}
 WALL = {"id": "wall", "corners": box(440, -500, 460, 500)}
@@ -103,6 +103,6 @@ def test_too_few_targets():
 def test_a_battery_that_is_neither_refuted_nor_enough_gets_a_remedy_that_works():
     document = fleet_at([(1800, 0)], [(1800, 0)], rounds=3)
     with pytest.raises(NoPlanFound, match="may still exist") as failure:
-        fedflight.plan(fedflight.load_scenario(document, {"uavs.battery": "4.15 Wh"}))
+        fedflight.plan(fedflight.load_scenario(document, {"uavs.battery": "4.24 Wh"}))
     remedy = re.search(r"uavs.battery >= [\d.]+ Wh", str(failure.value))[0]
     assert fedflight.plan(fedflight.load_scenario(document, as_override(remedy))).feasible

@@ -102,11 +102,8 @@ def _airspace(rng, centre, spread, depots):
         middle, size = centre * rng.uniform(0.5, 1) + rng.uniform(-spread, spread, 2), rng.uniform(0.1, 0.35) * spread
         if np.abs(depots - middle).max(axis=1).min() > 2 * size + 12:
             circle = {"centre": sites([middle])[0], "radius": f"{size:.1f} m"}
-            zones.append(
-                circle
-                if rng.random() < 0.5
-                else {"corners": box(*(middle - [size / 4, 2 * size]), *(middle + [size / 4, 2 * size]))}
-            )
+            half = size * np.array([0.25, 2])
+            zones.append(circle if rng.random() < 0.5 else {"corners": box(*(middle - half), *(middle + half))})
     airspace = {"no_fly": zones, "margin": f"{rng.choice([0, 10])} m"}
     if rng.random() < 0.4:
         airspace["fence"] = box(*(centre - spread - 30), *(centre + spread + 30))

@@ -39,7 +39,7 @@ class Prover:
         """The quick bound. Every UAV is aloft until its last download, and draws at least its least power."""
         problem, relaxed = self._problem, self._relaxed
         self._prove(self._barriers.mission_s, "round by round")
-        aloft_s, least_w = self._barriers.aloft_s, relaxed.power_lines[1][:, 0]
+        aloft_s, least_w = self._barriers.aloft_s, relaxed.lowest_power_w
         need_j = aloft_s * least_w + problem.takeoff_j + problem.landing_j
         worst = int(np.argmax(need_j - problem.usable_battery_j))
         self._refute(

@@ -14,13 +14,12 @@ _MOST_TRIALS = 24
 
 
 class Flyer(NamedTuple):
-    """A UAV that is at least as able as those it stands for. Its airspeed averages at most `mean_mps` over a leg."""
+    """A UAV that is at least as able as those it stands for."""
 
     uplink: Array
     downlink: Array
     altitude_m: float
     top_mps: float
-    mean_mps: float
     wind_east_mps: float
     wind_north_mps: float
     floor_m: float
@@ -82,21 +81,12 @@ def _nearest_m(
     """No path is nearer the base between the two times.
 
     It lies in the disc that it can reach from the start by `to_s`, and in the one from which it can reach the end
-    after `from_s`. In the frame of the air, it also lies in the ellipse that its length allows.
+    after `from_s`.
     """
     wx, wy, left_s = flyer.wind_east_mps, flyer.wind_north_mps, leg_s - from_s
-    nearest_m = _to_lens_m(
+    return _to_lens_m(
         x0 + wx * to_s, y0 + wy * to_s, flyer.top_mps * to_s, x1 - wx * left_s, y1 - wy * left_s, flyer.top_mps * left_s
     )
-    if flyer.mean_mps >= flyer.top_mps:
-        return nearest_m
-    middle_s = (from_s + to_s) / 2
-    half_x, half_y = (x1 - wx * leg_s - x0) / 2, (y1 - wy * leg_s - y0) / 2
-    x, y = x0 + half_x + wx * middle_s, y0 + half_y + wy * middle_s
-    centre_m = max(math.sqrt(x * x + y * y), 1e-9)
-    across_m = (half_x * y - half_y * x) / centre_m
-    toward_m = math.sqrt(max((flyer.mean_mps * leg_s / 2) ** 2 - across_m**2, 0.0))
-    return max(nearest_m, centre_m - toward_m - math.sqrt(wx * wx + wy * wy) * (to_s - from_s) / 2)
 
 
 @routine

@@ -9,14 +9,14 @@ from fedflight._core.arrays import Array, IntArray
 from fedflight._fleet.mission_clock.bounds.envelope import Flyer, least_legs_s
 from fedflight._fleet.mission_clock.bounds.flow import least_flow
 from fedflight._fleet.mission_clock.bounds.relaxation import Relaxation
+from fedflight._fleet.mission_clock.bounds.shells import Shells
 from fedflight._fleet.mission_clock.rates import Rates, distances_m
 
 # Work is counted in steps along envelopes, of which a leg takes about this many sets.
 _TRIALS_A_LEG = 5
 _FEWEST_STEPS, _MOST_STEPS = 12, 384
-_STEPS_A_LEVEL, _MOST_LEVELS = 96, 32
-# With fewer bands of speed, the rounding of powers loses more than a price gains.
-_FEWEST_PRICED_LEVELS = 6
+_SHELLS_A_STEP, _FEWEST_SHELLS, _MOST_SHELLS = 8, 32, 400
+_MOST_BANDS = 48
 _PRICE_TRIALS = 9
 _MOST_HOPS = 100_000_000
 
@@ -39,7 +39,7 @@ class Group:
         self._fixed_s = float(self._own_s.mean())
         self._flyer = _ablest(relaxed, members)
         self._out_s, known_s = self._ways_s(self._flyer.top_mps)
-        self._legs_s = self._tabulate(self._flyer, known_s, self._steps)
+        self._legs_s = self._tabulate(known_s)
 
     def mean_time_s(self) -> float:
         return self._fixed_s + self._mean(self._out_s, self._legs_s)
@@ -60,42 +60,37 @@ class Group:
     def with_batteries(self) -> tuple[float, float]:
         """A bound on the mean time that prices the batteries, and one on the mean energy aloft."""
         relaxed, members = self._relaxed, self._members
-        powers_w, outs_s, legs_s = self._levels()
+        speeds_mps, powers_w = relaxed.least_power(members)
+        band_w, outs_s, legs_s = self._bands(speeds_mps, powers_w)
+        count = int(np.clip(_SHELLS_A_STEP * self._steps, _FEWEST_SHELLS, _MOST_SHELLS))
+        shells = Shells.around(self._flyer, relaxed.places_m[self._places], count)
         sensing_j = float(np.mean(self._sensing_s * relaxed.problem.hover_power_w[members]))
         spare_j = float(np.mean(relaxed.budget_j[members])) - sensing_j
 
-        def least(cost_a_second: Array) -> float:
-            weights = cost_a_second[:, None, None]
-            return self._mean(np.min(weights * outs_s, axis=0), np.min(weights * legs_s, axis=0))
+        def least(a_second: float, a_joule: float) -> float:
+            weights = a_second + a_joule * band_w[:, None, None]
+            legs = np.min(weights * legs_s, axis=0)
+            for own in shells:
+                np.maximum(legs, own.least_legs(len(legs), speeds_mps, a_second + a_joule * powers_w), out=legs)
+            return self._mean(np.min(weights * outs_s, axis=0), legs)
 
         def priced_s(share: float) -> float:
             price = share / (1 - share) / powers_w[-1]
-            return 0.0 if self._must_stop() else self._fixed_s + least(1 + price * powers_w) - price * spare_j
+            return 0.0 if self._must_stop() else self._fixed_s + least(1, price) - price * spare_j
 
-        energy_j = least(powers_w) + sensing_j
-        if len(powers_w) < _FEWEST_PRICED_LEVELS:
-            return 0.0, energy_j
         # Every price gives a valid bound, so a rough search for the best is enough.
         best = minimize_scalar(lambda share: -priced_s(share), bounds=(0, 0.99), options={"maxiter": _PRICE_TRIALS})
-        return -float(best.fun), energy_j
+        return -float(best.fun), least(0, 1) + sensing_j
 
-    def _levels(self) -> tuple[Array, Array, Array]:
+    def _bands(self, speeds_mps: Array, powers_w: Array) -> tuple[Array, Array, Array]:
         """For each band of mean airspeed: the least mean power, and the least times of the ways out and of the legs."""
-        slopes, intercepts = self._relaxed.power_lines
-        intercepts, top_mps = intercepts[self._members].min(axis=0), self._flyer.top_mps
-        count = int(np.clip(self._steps / _STEPS_A_LEVEL, 2, _MOST_LEVELS))
-        # Under the speed at which the first rising line takes over, the least power is the same.
-        flat_mps = np.min((intercepts[0] - intercepts[1:]) / np.maximum(slopes[1:], 1e-30))
-        wind_mps = self._relaxed.problem.wind_speed_mps
-        speeds_mps = np.linspace(np.clip(flat_mps, wind_mps + 0.01 * (top_mps - wind_mps), top_mps), top_mps, count)
-        outs_s, legs_s = [self._out_s], [self._legs_s]
-        for mean_mps in speeds_mps[-2::-1]:
-            out_s, known_s = self._ways_s(mean_mps)
-            outs_s.append(np.maximum(out_s, outs_s[-1]))
-            flyer = self._flyer._replace(mean_mps=float(mean_mps))
-            legs_s.append(self._tabulate(flyer, np.maximum(known_s, legs_s[-1]), self._steps / count))
-        powers_w = np.max(intercepts + slopes * np.append(0, speeds_mps[:-1])[:, None], axis=1)
-        return np.maximum(powers_w, 1e-30), np.array(outs_s[::-1]), np.array(legs_s[::-1])
+        top_mps, wind_mps = self._flyer.top_mps, self._relaxed.problem.wind_speed_mps
+        # Up to the last speed that draws the least power, one band is enough.
+        first_mps = max(speeds_mps[powers_w <= powers_w[0] * (1 + 1e-9)].max(), wind_mps + 0.01 * (top_mps - wind_mps))
+        edges_mps = np.linspace(first_mps, top_mps, int(np.clip(self._steps, 2, _MOST_BANDS)))
+        outs_s, ways_s = zip(*map(self._ways_s, edges_mps), strict=True)
+        band_w = np.interp(np.append(0, edges_mps[:-1]), speeds_mps, powers_w)
+        return band_w, np.array(outs_s), np.maximum(ways_s, self._legs_s)
 
     def _ways_s(self, mean_mps: float) -> tuple[Array, Array]:
         """The least flying times from the homes to the targets, and from those to every place, at a mean airspeed."""
@@ -111,11 +106,11 @@ class Group:
         own_s = relaxed.way_s(starts[self._home], ends[: problem.targets], relaxed.speed_mps[self._members, None])
         return np.maximum(ways_s[self._home, : problem.targets], own_s), ways_s[: problem.targets]
 
-    def _tabulate(self, flyer: Flyer, known_s: Array, steps: float) -> Array:
+    def _tabulate(self, known_s: Array) -> Array:
         """(target, place): lower bounds on the legs. With one round, only those that end at a home are flown."""
         legs_s, places_m = known_s.copy(), self._relaxed.places_m[self._places]
         ends = slice(len(legs_s) if self._relaxed.problem.rounds == 1 else 0, None)
-        steps = int(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
+        flyer, steps = self._flyer, int(np.clip(self._steps, _FEWEST_STEPS, _MOST_STEPS))
         for start in np.flatnonzero(np.isfinite(self._closed).any(axis=0)):
             if self._must_stop():
                 break
@@ -128,14 +123,13 @@ class Group:
 
 
 def _ablest(relaxed: Relaxation, members: IntArray) -> Flyer:
-    problem, top_mps = relaxed.problem, float(relaxed.speed_mps[members].max())
+    problem = relaxed.problem
     altitude_m = float(problem.altitude_m[members].max())
     return Flyer(
         uplink=_best_rates(relaxed.uplink, members, altitude_m),
         downlink=_best_rates(relaxed.downlink, members, altitude_m),
         altitude_m=altitude_m,
-        top_mps=top_mps,
-        mean_mps=top_mps,
+        top_mps=float(relaxed.speed_mps[members].max()),
         wind_east_mps=float(problem.wind_mps[0]),
         wind_north_mps=float(problem.wind_mps[1]),
         floor_m=float(relaxed.access.floor_m[members].min()),

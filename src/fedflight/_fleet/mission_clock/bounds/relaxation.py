@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedflight._core.arrays import Array
+from fedflight._core.arrays import Array, IntArray
 from fedflight._fleet.mission_clock.access import Access, least_lengths_m
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.rates import Rates, distances_m, tabulate
@@ -37,8 +37,20 @@ class Relaxation:
         roundabout_s = self.lengths_m[starts, ends] / np.sqrt(surplus) - way_m @ problem.wind_mps / surplus
         return np.maximum(problem.flights[0].leg_time_s(way_m, speed_mps), roundabout_s)
 
+    def least_power(self, uavs: IntArray) -> tuple[Array, Array]:
+        """The corners, as speeds and powers, of a rising convex curve that stays under that of each of `uavs`."""
+        slopes, intercepts = self._power_lines[0], self._power_lines[1][uavs].min(axis=0)
+        crossings_mps = -np.diff(intercepts) / np.maximum(np.diff(slopes), 1e-30)
+        speeds_mps = np.unique(np.clip([0, *crossings_mps, np.inf], 0, self.speed_mps[uavs].max()))
+        return speeds_mps, np.max(intercepts + slopes * speeds_mps[:, None], axis=1)
+
+    @property
+    def lowest_power_w(self) -> Array:
+        """The least that each UAV draws, at any speed."""
+        return self._power_lines[1][:, 0]
+
     @cached_property
-    def power_lines(self) -> tuple[Array, Array]:
+    def _power_lines(self) -> tuple[Array, Array]:
         """Slopes (line,) and intercepts (UAV, line) of rising lines that stay under each power curve."""
         problem = self.problem
         speeds_mps = np.linspace(0, self.speed_mps, _POWER_SAMPLES, axis=1)
@@ -46,7 +58,7 @@ class Relaxation:
         steps_w = np.diff(powers_w, axis=1)
         slopes = np.linspace(0, max(np.max(steps_w / speeds_mps[:, 1:2]), 0), _LINES)
         # Between two samples the curve may dip, by about as much as it moves from one to the next.
-        powers_w -= np.abs(steps_w).max(axis=1, keepdims=True)
+        powers_w = np.maximum(powers_w - np.abs(steps_w).max(axis=1, keepdims=True), 1e-30)
         return slopes, np.array(
             [np.min(w - slopes[:, None] * v, axis=1) for w, v in zip(powers_w, speeds_mps, strict=True)]
         )
