@@ -37,6 +37,14 @@ def test_a_bound_is_dropped_when_its_scenario_changes(saved):
     assert fedflight.load_plan(path, overrides={"training.split": "iid"}).lower_bound == result.lower_bound
 
 
+def test_a_bound_is_dropped_when_its_own_plan_beats_it(saved):
+    result, path = saved
+    document = json.loads(path.read_text())
+    document["result"]["lower_bound"] = 1.01 * result.objective
+    path.write_text(json.dumps(document))
+    assert fedflight.load_plan(path).gap is None
+
+
 def test_a_bare_plan_takes_its_scenario_from_the_command_line(cli, tmp_path):
     bare = {"format": 1, "kind": "flying-server", "decisions": small_decisions(small_scenario())}
     (tmp_path / "p.json").write_text(json.dumps(bare))

@@ -15,6 +15,14 @@ def test_an_own_method_is_checked_and_bounded():
     assert 0 < result.lower_bound <= result.objective == small_result().objective
 
 
+def test_an_own_method_cannot_certify_itself():
+    def boastful(scenario, search):
+        search.prove(search.offer(small_decisions(scenario)).objective, "trust me")
+
+    claimed, honest = (fedflight.plan(small_scenario(), method) for method in (boastful, by_hand))
+    assert (claimed.bound, claimed.lower_bound) == (honest.bound, honest.lower_bound)
+
+
 def test_an_interrupt_keeps_the_best_checked_plan():
     def interrupted(scenario, search):
         search.offer(fedflight.complete(scenario, [[100, 90], [200, 0], [300, 0]], GROUPS))

@@ -153,12 +153,26 @@ def test_dask_repeats_no_stored_run_after_the_client_is_killed(project):
     assert sorted(map(int, (project / "started.log").read_text().split())) == sorted(set(range(6)) - stored)
 
 
-def test_dask_scheduler_that_is_not_there_gets_a_message(tmp_path):
+def test_dask_sweep_stops_on_ctrl_c_and_says_how_to_go_on(project):
+    # A shell starts background jobs with Ctrl-C ignored, and the sweep would inherit that.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    sweep = start_sweep(project, "--workers", "1")
+    signal.signal(signal.SIGINT, previous)
+    with sweep, Family(sweep.pid) as family:
+        family.watch_until(lambda: (project / "started.log").exists(), "a run to start")
+        sweep.send_signal(signal.SIGINT)
+        _, messages = sweep.communicate(timeout=PATIENCE_S)
+        family.assert_kept_to_loopback_and_gone()
+    assert sweep.returncode == 130 and "run this again" in messages and "Traceback" not in messages
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "", "http://127.0.0.1:{}", "127.0.0.1", "127.0.0.1:x"])
+def test_dask_scheduler_that_is_not_there_gets_a_message(tmp_path, address):
     import dask
 
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
         pytest.raises(fedflight.InputError, match="No Dask scheduler answers"),
-        Runner(tmp_path, scheduler=f"tcp://127.0.0.1:{free_port()}") as runner,
+        Runner(tmp_path, scheduler=address.format(free_port())) as runner,
     ):
         runner.run([Unit(os.getpid)])

@@ -1,11 +1,11 @@
 import contextlib
+import copy
 import functools
 import json
 import os
 import signal
 import subprocess
 import sys
-import threading
 
 import numpy as np
 import pytest
@@ -87,7 +87,6 @@ def test_the_time_limit_leaves_the_rest_for_later(tmp_path, monkeypatch):
     assert [outcome is not None for outcome in outcomes] == [True, True, False]
 
 
-@pytest.mark.skipif(threading.current_thread() is not threading.main_thread(), reason="signals need the main thread")
 def test_a_unit_that_an_interrupt_cut_short_is_not_stored(tmp_path):
     def best_so_far():
         with contextlib.suppress(KeyboardInterrupt):
@@ -156,6 +155,15 @@ def test_closures_and_partials_differ_by_their_values():
 
     variants = [times(1), times(2), functools.partial(scaled, table=1), functools.partial(scaled, table=2), times(1)]
     assert len({Fingerprint(variant).digest for variant in variants}) == 4
+
+
+def test_a_torch_model_counts_by_its_weights():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Linear(3, 2)
+    twin = copy.deepcopy(model)
+    assert Fingerprint(twin).digest == Fingerprint(model).digest
+    twin.bias.data += 1
+    assert Fingerprint(twin).digest != Fingerprint(model).digest
 
 
 def test_a_fingerprint_is_the_same_in_another_process():

@@ -75,7 +75,7 @@ def test_every_kind_of_failure_is_a_row_with_its_cause(tmp_path):
     assert "&lt;script&gt;=oops" in page and "<script" not in page and "<b>crash" not in page
 
 
-def test_methods_share_the_best_bound_that_no_plan_refutes(tmp_path):
+def test_methods_share_one_bound_whatever_they_claim(tmp_path):
     def claiming(share):
         def method(scenario, search):
             decisions = overhead(scenario, search)
@@ -84,8 +84,9 @@ def test_methods_share_the_best_bound_that_no_plan_refutes(tmp_path):
 
         return method
 
-    result = sweep(tmp_path, {"weak": claiming(0.2), "strong": claiming(0.9), "false": claiming(2)}, seeds=1)
-    assert [row["gap"] for row in result.rows] == pytest.approx([0.1] * 3)
+    rows = sweep(tmp_path, {"fast": "fast", "weak": claiming(0.01), "false": claiming(1)}, seeds=1).rows
+    assert len({row["lower_bound"] for row in rows}) == 1
+    assert rows[0]["gap"] < 0.01 < 0.4 < rows[1]["gap"] == rows[2]["gap"]
 
 
 def test_values_that_clash_only_with_each_other_are_rows(tmp_path):

@@ -9,10 +9,10 @@ from fedflight._export.files import Exported, export_timeline
 from fedflight._missions.solution import timeline_of
 
 
-def export(plan: PlanSource, path: StrPath, autopilot: str | None = None) -> Exported:
-    """Write a plan in the format that `path` ends in: .plan, .waypoints, .geojson, .kml or .csv.
+def export(plan: PlanSource, output: StrPath, autopilot: str | None = None) -> Exported:
+    """Write a plan in the format that `output` ends in: .plan, .waypoints, .geojson, .kml or .csv.
 
     `autopilot` is "px4" or "ardupilot"; by default the first for .plan and the second for .waypoints. A fleet gives
     a mission file for each UAV, named after it. The result has `files` and `warnings`. A pilot must review a mission.
     """
-    return export_timeline(timeline_of(load_plan(plan), "exported"), Path(path), autopilot)
+    return export_timeline(timeline_of(load_plan(plan), "exported"), Path(output), autopilot)

@@ -15,7 +15,7 @@ from fedflight._files.starters.starter import starter_text
 
 def init(
     kind: str,
-    path: StrPath,
+    output: StrPath,
     sites: StrPath | None = None,
     *,
     columns: Mapping[str, str] | None = None,
@@ -26,9 +26,9 @@ def init(
     """Write a commented scenario that plans as it stands, and return it.
 
     `kind` is "flying-server" or "fleet". `sites` is a file of devices or targets; `columns`, `crs` and `layer` say
-    how to read it where that is ambiguous. A file at `path` that says something else is kept, unless `force`.
+    how to read it where that is ambiguous. A file at `output` that says something else is kept, unless `force`.
     """
-    path = Path(path)
+    path = Path(output)
     if sites is None and (columns or crs or layer):
         raise InputError("Columns, a CRS and a layer describe a site file. Name one with --sites.")
     options = {"columns": dict(columns or {}), "crs": crs, "layer": layer}

@@ -38,7 +38,7 @@ class SweepResult:
 
 def sweep(
     source: SweepSource,
-    folder: StrPath,
+    output: StrPath,
     *,
     methods: Methods = (),
     overrides: Overrides | None = None,
@@ -49,14 +49,14 @@ def sweep(
     retry_failed: bool = False,
     on_progress: OnProgress | None = None,
 ) -> SweepResult:
-    """Run a grid of scenarios, methods and seeds, and write `results.csv` and `report.html` into `folder`.
+    """Run a grid of scenarios, methods and seeds, and write `results.csv` and `report.html` into `output`.
 
     `source` is a sweep file, or a mapping of the same shape. `methods` race those that it lists: built-in names or
     functions `(scenario, search) -> decisions`, in a list, or in a mapping that names them. Each run is stored as
     it ends, and a second call does only what is missing. `workers` is the number of local processes, where 0 is
     this one; `scheduler` is the address of a Dask cluster. `on_progress` gets `(done, total, note)`.
     """
-    folder = Path(folder)
+    folder = Path(output)
     study = Study(source, _named(methods), overrides or {}, model)
     with Runner(
         folder,

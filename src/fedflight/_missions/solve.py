@@ -47,7 +47,7 @@ def solve(
     """Raises Infeasible or NoPlanFound. A method that returns a plan that breaks a limit gets it back marked so."""
     _require_sane(seed, gap, time_limit_s)
     kind = kind_of(scenario)
-    run = built_in_method(scenario, method) if isinstance(method, str) else method
+    run = built_in_method(scenario, method) if isinstance(method, str) else partial(_without_its_bound, method)
     name = method if isinstance(method, str) else method_name(method)
     refute, certify = kind.part("infeasibility", "refute"), kind.part("bounds", "certify")
     problem, clock = kind.problem(scenario), _SolvingClock()
@@ -89,6 +89,14 @@ def solve(
 
 def method_name(method: Method) -> str:
     return f"{getattr(method, '__module__', 'user')}:{getattr(method, '__qualname__', type(method).__name__)}"
+
+
+def _without_its_bound(method: Method, scenario: Scenario, search: Search[Any]) -> Any:
+    """A user's method is held to our bound, like all that it races. Its own claim certifies nothing."""
+    try:
+        return method(scenario, search)
+    finally:
+        search.lower_bound, search.bound_name = 0.0, None
 
 
 def _run(method: Callable[[], Any], certify: Callable[[], None], search: Search[Any]) -> Any:

@@ -86,9 +86,9 @@ class Comparison:
         return [measure for measure in measures if _values(self._feasible, measure.column)]
 
     def _panels(self, measure: Measure) -> Iterator[tuple[str, Any]]:
-        axis, *others = list(self._axes) or [None]
+        axis, others = next(iter(self._axes), None), list(self._axes)[1:]
         labels = self._axes[axis] if axis else [None]
-        for rest in islice(product(*(self._axes[str(key)] for key in others)), _MOST_PANELS):
+        for rest in islice(product(*(self._axes[key] for key in others)), _MOST_PANELS):
             points = [(label, *rest) if axis else () for label in labels]
             samples = {name: [self._sample(measure, (*point, name)) for point in points] for name in self._methods}
             caption = ", ".join(f"{key} = {value}" for key, value in zip(others, rest, strict=True))

@@ -13,6 +13,7 @@ from itertools import chain
 
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker
+from distributed.comm import parse_address, parse_host_port
 
 from fedflight._core.errors import FedflightError, InputError
 from fedflight._studies import local_cluster
@@ -51,6 +52,7 @@ def local_scheduler(workers: int | None, most: int) -> Iterator[str]:
 @contextmanager
 def connect(address: str) -> Iterator["Cluster"]:
     try:
+        _require_address(address)
         client = Client(address, set_as_default=False, direct_to_workers=False)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
@@ -61,6 +63,14 @@ def connect(address: str) -> Iterator["Cluster"]:
         yield cluster
     finally:
         cluster.close()
+
+
+def _require_address(address: str) -> None:
+    """A client that fails on a malformed address is left half open, and holds up the program's exit."""
+    scheme, place = parse_address(address)
+    host, port = parse_host_port(place)
+    if scheme not in ("tcp", "tls") or not host or not 0 < port < 2**16:
+        raise ValueError("it needs tcp:// or tls://, a host and a port")
 
 
 class Cluster:

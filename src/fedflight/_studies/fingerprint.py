@@ -107,6 +107,8 @@ def _state(value: Any) -> list[Any]:
         return [value.fget]
     if isinstance(value, cached_property):
         return [value.func]
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):  # Its pickle holds an address.
+        return [value.numpy(force=True), value.requires_grad]
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
     try:

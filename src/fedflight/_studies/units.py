@@ -28,10 +28,14 @@ class Shared:
 
 @dataclass(frozen=True, eq=False)
 class Unit:
-    """One call, `function(**inputs)`, whose result is plain data or NumPy arrays and depends on nothing else."""
+    """One call, `function(**inputs)`, whose result is plain data or NumPy arrays and depends on nothing else.
+
+    A new release runs it again, unless it has a `lasting_name`, which then stands for the function in its key.
+    """
 
     function: Callable[..., Any]
     inputs: Mapping[str, Any] = field(default_factory=dict)
+    lasting_name: str | None = None
 
     @property
     def shared(self) -> dict[str, Shared]:
@@ -44,7 +48,8 @@ class Unit:
     @cached_property
     def key(self) -> str:
         digests = sorted((name, shared.digest) for name, shared in self.shared.items())
-        return Fingerprint((VERSION, self.function, sorted(self.plain.items()), digests)).digest[:32]
+        code = (self.lasting_name,) if self.lasting_name else (VERSION, self.function)
+        return Fingerprint((*code, sorted(self.plain.items()), digests)).digest[:32]
 
 
 @dataclass(frozen=True)

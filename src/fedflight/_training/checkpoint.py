@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -61,10 +60,14 @@ def read_checkpoint(path: Path, run: str) -> Checkpoint | None:
 
 
 def run_digest(federation: Federation) -> str:
-    """It changes with anything that could change the history. A model's code shows in its scores for a few samples."""
-    dataset, networks = federation.dataset, federation.rule.networks.values()
+    """It changes with any input of the run, and not with the release or the machine.
+
+    The code of a user's own model shows in its scores for a few samples.
+    """
+    dataset = federation.dataset
+    networks = [network for network in federation.rule.networks.values() if network.kind == "own"]
     ids = [client.id for client in federation.timeline.clients]
-    plan = version("fedflight"), federation.task.model_dump_json(), ids, federation.visits, sorted(federation.lost)
+    plan = federation.task.model_dump_json(exclude_defaults=True), ids, federation.visits, sorted(federation.lost)
     digest = hashlib.sha256(repr(plan).encode())
     for samples in (dataset.train, dataset.test):
         for array in (*samples.inputs.values(), samples.classes, samples.subjects, samples.owners):

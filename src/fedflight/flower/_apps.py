@@ -36,7 +36,7 @@ def server_app(model: Any = None) -> ServerApp:
                     raise InputError(
                         f"{key} needs an absolute path on the SuperLink's host. Give it with --run-config."
                     )
-        options = {"data": config.data or None, "seed": config.seed, "min_replies": config.min_replies}
+        options: dict[str, Any] = {"data": config.data or None, "seed": config.seed, "min_replies": config.min_replies}
         PlanStrategy(config.plan, config.output, model=model, **options).start(grid, timeout=config.timeout_s)
 
     return app

@@ -33,16 +33,16 @@ class Mission:
 
     def digest(self, first_state: Tensors) -> str:
         """It changes with anything that would make a checkpoint wrong, and not with where the files lie."""
-        task = self.task.model_dump_json(exclude={"settings": {"data", "split"}})
+        task = self.task.model_dump_json(exclude={"settings": {"data", "split"}}, exclude_defaults=True)
         parts: list[Any] = [task.encode(), repr((self.ids, self.visits)).encode()]
         parts += [tensor.numpy().tobytes() for _, tensor in sorted(first_state.items())]
         for samples in filter(None, (self.probe, self.dataset.test)):
-            parts += [array.tobytes() for array in (samples.classes, *samples.inputs.values())]
+            parts += [samples.classes.tobytes(), *(array.tobytes() for array in samples.inputs.values())]
         return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
 
 
 def split_data(
-    plan: StrPath | Solution, folder: StrPath, *, data: DataSource | None = None, seed: int = 0
+    plan: StrPath | Solution, output: StrPath, *, data: DataSource | None = None, seed: int = 0
 ) -> dict[str, Path]:
     """For a rehearsal: write the samples that `fedflight.train` would give each device, and return each id's file."""
     mission = Mission(plan, data, seed)
@@ -50,7 +50,7 @@ def split_data(
     files = {}
     for client, samples in sorted(holdings.items()):
         # The number keeps apart ids that differ only in case, or past the cut.
-        path = Path(folder) / f"{client + 1}-{quote(mission.ids[client], safe='')[:60]}.npz"
+        path = Path(output) / f"{client + 1}-{quote(mission.ids[client], safe='')[:60]}.npz"
         arrays: dict[str, Any] = {"y": np.array(mission.task.labels)[samples.classes], **samples.inputs}
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.savez(file, **arrays)

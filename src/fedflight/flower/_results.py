@@ -33,7 +33,7 @@ def write_results(folder: Path, mission: Mission, rule: Rule, final: Checkpoint)
             RoundRecord(round=index, time_s=entry.end_s, energy_j=entry.energy_j, loss=loss, accuracy=accuracy)
             for index, (entry, (loss, accuracy)) in enumerate(zip(mission.timeline.rounds, final.scores, strict=True))
         ),
-        confusion=confusion.tolist(),
+        confusion=tuple(map(tuple, confusion.tolist())),
         controls={},
         uploads=uploads,
         lost_uploads=uploads - final.uploads_used,

@@ -32,7 +32,7 @@ from fedflight.flower._roster import Roster, by_sender
 class PlanStrategy(Strategy):
     """Follows a plan's participants and weights, with the learning rule of its `[training]` table.
 
-    `folder` gets a checkpoint and `events.csv` after each round, and at the end what `fedflight train` writes.
+    `output` gets a checkpoint and `events.csv` after each round, and at the end what `fedflight train` writes.
     If it holds a checkpoint, the mission goes on from there. A round counts if at least `min_replies` good uploads
     arrive, or all that were planned; otherwise the model stays as it was. `data` and `model` are as for `train`.
     """
@@ -40,7 +40,7 @@ class PlanStrategy(Strategy):
     def __init__(
         self,
         plan: StrPath | Solution,
-        folder: StrPath,
+        output: StrPath,
         *,
         data: DataSource | None = None,
         model: UserModel | None = None,
@@ -49,7 +49,7 @@ class PlanStrategy(Strategy):
     ) -> None:
         if min_replies < 1:
             raise InputError(f"min_replies = {min_replies} must be 1 or more.")
-        self._mission, self._folder, self._min_replies = Mission(plan, data, seed), Path(folder), min_replies
+        self._mission, self._folder, self._min_replies = Mission(plan, data, seed), Path(output), min_replies
         self._rule = rule_for(self._mission.task, model)
         with steady_threads(self._rule):
             first_state = self._rule.start(self._mission.probe)

@@ -28,26 +28,21 @@ def collect(study: Study, stored: Callable[[Unit], Outcome | None], plans_folder
     for race in study.races():
         place = race.coordinates | {column: si[race.coordinates[key]] for key, (column, si) in in_si.items()}
         outcomes = _outcomes(race, study, stored)
-        bound = _best_bound([outcome.value for outcome in outcomes.values() if outcome and outcome.ok])
+        # Any run's bound holds for the scenario, so all are held to the highest.
+        bound = max((each.value["lower_bound"] for each in outcomes.values() if each and each.ok), default=None)
         for name, outcome in outcomes.items():
             found = _findings(outcome, bound)
             run = race.units[name].key if race.units else None
             if outcome and "decisions" in found:
                 _write_plan(plans_folder / f"{run}.json", race.units[name], name, outcome.value)
             row = place | {"method": name, "seed": race.seed, "status": found["status"]}
-            yield row | {key: found.get(key) for key in (*measures, "cause")} | {"run": run}
+            yield row | {key: found.get(key) for key in (*measures, "cause", "release")} | {"run": run}
 
 
 def _outcomes(race: Race, study: Study, stored: Callable[[Unit], Outcome | None]) -> dict[str, Outcome | None]:
     if race.refusal:
         return dict.fromkeys(study.methods, Outcome(error=race.refusal, error_type="InputError"))
     return {name: stored(unit) for name, unit in race.units.items()}
-
-
-def _best_bound(trials: Sequence[Mapping[str, Any]]) -> float | None:
-    """Any run's bound holds for the scenario, so all are held to the highest that no checked plan refutes."""
-    least = min((trial["objective"] for trial in trials if not trial["violations"]), default=float("inf"))
-    return max((min(t["lower_bound"], least) for t in trials if t["lower_bound"] <= least * (1 + 1e-6)), default=None)
 
 
 def _findings(outcome: Outcome | None, bound: float | None) -> Row:

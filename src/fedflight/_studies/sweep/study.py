@@ -69,7 +69,10 @@ class Study:
             "keep_plan": settings.keep_plans,
             **(self._training.of(scenario) if self._training else {}),
         }
-        return {name: Unit(run_trial, inputs | {"method": method}) for name, method in self.methods.items()}
+        return {
+            name: Unit(run_trial, inputs | {"method": method}, lasting_name="trial")
+            for name, method in self.methods.items()
+        }
 
     def _vet(self, scenario: Scenario) -> Any:
         """Refuse an unknown method or unreadable data now, and not in every run. Gives the scenario's kind."""

@@ -8,7 +8,7 @@ from fedflight._files.scenario_file import build_scenario
 from fedflight._missions.kinds import Method
 from fedflight._missions.learning import client_modalities, dataset_for, federation_for, require_torch, settings_of
 from fedflight._missions.solution import timeline_of
-from fedflight._studies.units import Shared
+from fedflight._studies.units import VERSION, Shared
 from fedflight._training.data.dataset import Dataset
 
 
@@ -26,7 +26,7 @@ def run_trial(
     from fedflight._missions.solve import solve  # Numba is slow to import, and the client does not need it.
 
     solution = solve(build_scenario(scenario), method, seed=seed, gap=gap, time_limit_s=time_limit_s)
-    found = solution.summary() | {"violations": len(solution.violations)}
+    found = solution.summary() | {"violations": len(solution.violations), "release": VERSION}
     if not solution.feasible:
         return found | {"cause": str(solution.violations[0])}
     timeline = timeline_of(solution, "measured")
