@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._numerics.touring.chain import SCRATCH_COLUMNS, kernel, path_length, solve_chain
-from fedflight._numerics.touring.segments import describe_legs, nearest_leg, offset_to_segment
+from fedflight._numerics.compiled import allocating_kernel, kernel, routine
+from fedflight._numerics.touring.chain import SCRATCH, path_length, solve_chain
+from fedflight._numerics.touring.segments import describe_legs, detour, leg_length, nearest_leg, offset_to_segment
 
 _MOST_RUINED = 12
 _MOST_UNTANGLED = 300
@@ -20,12 +21,12 @@ _ROUNDS_OF_DROPPING = 4
 _SEARCH_TOLERANCE = 1e-5
 
 
-@kernel
+@routine
 def _distance(points: Array, a: int, b: int, aspect: float) -> float:
-    return math.sqrt((aspect * (points[a, 0] - points[b, 0])) ** 2 + (points[a, 1] - points[b, 1]) ** 2)
+    return leg_length(points[a, 0] - points[b, 0], points[a, 1] - points[b, 1], aspect)
 
 
-@kernel
+@routine
 def _describe_open_legs(order: IntArray, points: Array, first: int, last: int, mates: IntArray, legs: Array) -> None:
     describe_legs(points, first, last, legs)
     for leg in range(first, last):
@@ -33,19 +34,13 @@ def _describe_open_legs(order: IntArray, points: Array, first: int, last: int, m
             legs[leg, 0], legs[leg, 4] = 1e9, 0.0
 
 
-@kernel
+@routine
 def _insert(disc: int, discs: Array, aspect: float, order: IntArray, points: Array, count: int, legs: Array) -> int:
     """Put the disc where it adds least, at its nearest point to that leg. Returns its place in the order."""
     x, y, radius = discs[disc, 0], discs[disc, 1], discs[disc, 2]
     least, place, best_x, best_y = 1e300, 1, x, y
     for leg in range(count - 1):
-        ax, ay, bx, by = points[leg, 0], points[leg, 1], points[leg + 1, 0], points[leg + 1, 1]
-        dx, dy = offset_to_segment(x, y, ax, ay, bx, by)
-        share = min(radius / math.sqrt(dx * dx + dy * dy + 1e-300), 1.0)
-        px, py = x + share * dx, y + share * dy
-        added = math.sqrt((aspect * (px - ax)) ** 2 + (py - ay) ** 2)
-        added += math.sqrt((aspect * (px - bx)) ** 2 + (py - by) ** 2)
-        added -= math.sqrt((aspect * (ax - bx)) ** 2 + (ay - by) ** 2)
+        added, px, py = detour(x, y, radius, legs, leg, aspect)
         if added < least and legs[leg, 4] > 0:
             least, place, best_x, best_y = added, leg + 1, px, py
     for i in range(count, place, -1):
@@ -78,7 +73,7 @@ def insert_missed(
     return count
 
 
-@kernel
+@routine
 def _find_missed(
     discs: Array, targets: int, count: int, placed: BoolArray, hints: IntArray, legs: Array, missed: IntArray
 ) -> tuple[int, float]:
@@ -97,7 +92,7 @@ def _find_missed(
     return found, widest
 
 
-@kernel
+@routine
 def _untangle(order: IntArray, points: Array, count: int, mates: IntArray, aspect: float) -> None:
     """2-opt, with the points held still."""
     improved = True
@@ -114,7 +109,7 @@ def _untangle(order: IntArray, points: Array, count: int, mates: IntArray, aspec
                     first, improved = _distance(points, i, i + 1, aspect), True
 
 
-@kernel
+@routine
 def _reverse(order: IntArray, points: Array, low: int, high: int) -> None:
     while low < high:
         order[low], order[high] = order[high], order[low]
@@ -123,7 +118,7 @@ def _reverse(order: IntArray, points: Array, low: int, high: int) -> None:
         low, high = low + 1, high - 1
 
 
-@kernel
+@routine
 def _drop_slack(discs: Array, targets: int, order: IntArray, points: Array, count: int) -> int:
     """Remove the corners whose discs the path meets without them."""
     kept = 1
@@ -139,7 +134,7 @@ def _drop_slack(discs: Array, targets: int, order: IntArray, points: Array, coun
     return kept
 
 
-@kernel
+@allocating_kernel
 def repair(
     discs: Array,
     targets: int,
@@ -157,7 +152,7 @@ def repair(
 
     Untangling forgets the discs that a leg meets on its way, so it can spoil a good tour.
     """
-    legs, scratch = np.empty((len(order), 5)), np.empty((len(order), SCRATCH_COLUMNS))
+    legs, scratch = np.empty((len(order), 5)), np.empty(len(order), SCRATCH)
     missed, placed = np.empty(len(discs), np.int64), np.empty(len(discs), np.bool_)
     solves = 0
     while True:
@@ -182,7 +177,7 @@ def repair(
             count = _drop_slack(discs, targets, order, points, count)
 
 
-@kernel
+@routine
 def _ruin(targets: int, mates: IntArray, aspect: float, order: IntArray, points: Array, count: int) -> int:
     """Remove some corners that lie near each other, in the plane or along the tour. At times, reverse a stretch."""
     centre = 1 + int(np.random.random() * (count - 2))
@@ -212,13 +207,13 @@ def _ruin(targets: int, mates: IntArray, aspect: float, order: IntArray, points:
     return kept
 
 
-@kernel
+@routine
 def _copy(order: IntArray, points: Array, count: int, to_order: IntArray, to_points: Array) -> None:
     for i in range(count):
         to_order[i], to_points[i, 0], to_points[i, 1] = order[i], points[i, 0], points[i, 1]
 
 
-@kernel
+@allocating_kernel
 def anneal(
     discs: Array,
     targets: int,
@@ -255,6 +250,6 @@ def anneal(
     return count
 
 
-@kernel
+@allocating_kernel
 def seed_moves(seed: int) -> None:
     np.random.seed(seed)

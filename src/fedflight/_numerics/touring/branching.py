@@ -8,7 +8,8 @@ The tree stores only each node's parent and its one change. The last two discs a
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._numerics.touring.chain import SCRATCH_COLUMNS, kernel, solve_chain
+from fedflight._numerics.compiled import allocating_kernel, routine
+from fedflight._numerics.touring.chain import SCRATCH, solve_chain
 from fedflight._numerics.touring.faults import list_children
 
 MOST_MEMBERS = 256
@@ -23,7 +24,7 @@ _CHILD_HORIZON = 1.02
 _CHILD_TOLERANCE = 1e-3
 
 
-@kernel
+@routine
 def _push(keys: Array, heap: IntArray, size: int, key: float, node: int) -> None:
     while size and keys[(size - 1) // 2] > key:
         keys[size], heap[size] = keys[(size - 1) // 2], heap[(size - 1) // 2]
@@ -31,7 +32,7 @@ def _push(keys: Array, heap: IntArray, size: int, key: float, node: int) -> None
     keys[size], heap[size] = key, node
 
 
-@kernel
+@routine
 def _pop(keys: Array, heap: IntArray, size: int) -> None:
     """Remove the least entry, which leaves `size` entries."""
     key, node, hole = keys[size], heap[size], 0
@@ -44,7 +45,7 @@ def _pop(keys: Array, heap: IntArray, size: int) -> None:
     keys[hole], heap[hole] = key, node
 
 
-@kernel
+@routine
 def _apply(disc: int, slot: int, members: IntArray, owners: IntArray, count: int, total: int) -> int:
     """Make one of a child's changes. Returns the new number of points."""
     if slot < 0:
@@ -57,7 +58,7 @@ def _apply(disc: int, slot: int, members: IntArray, owners: IntArray, count: int
     return count + 1
 
 
-@kernel
+@routine
 def _rebuild(
     node: int, tree: IntArray, discs: int, members: IntArray, owners: IntArray, trail: IntArray
 ) -> tuple[int, int]:
@@ -72,14 +73,14 @@ def _rebuild(
     return count, depth + 2
 
 
-@kernel
+@routine
 def _requeue(keys: Array, heap: IntArray, size: int, key: float) -> None:
     node = np.int64(heap[0])
     _pop(keys, heap, size - 1)
     _push(keys, heap, size - 1, key, node)
 
 
-@kernel
+@allocating_kernel
 def branch(
     discs: Array,
     families: IntArray,
@@ -100,7 +101,7 @@ def branch(
     The lesser of `keys[0]` and `cutoff` is a bound. When SOLVED, `members` and `points` hold the shortest path.
     """
     size = len(members)
-    owners, trail, scratch = np.zeros(size, np.int64), np.zeros(size, np.int64), np.empty((size, SCRATCH_COLUMNS))
+    owners, trail, scratch = np.zeros(size, np.int64), np.zeros(size, np.int64), np.empty(size, SCRATCH)
     child_members, child_owners, child_points = members.copy(), owners.copy(), points.copy()
     hints, children = np.zeros(len(discs), np.int64), np.zeros((len(discs) + size, 4), np.int64)
     while work > 0:

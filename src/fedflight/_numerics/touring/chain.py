@@ -10,16 +10,14 @@ so every iteration gives a valid bound, whether or not it has converged.
 
 import math
 
-import numpy as np
-from numba import njit
-
 from fedflight._core.arrays import Array, IntArray
+from fedflight._numerics.compiled import Record, Records, inlined, kernel, record_type, routine
 
-kernel = njit(cache=True, error_model="numpy", nogil=True, fastmath={"contract", "arcp", "nsz", "reassoc"})
-
-# The columns of the scratch array. A row serves the point, the leg after it, and the member of the same index.
-_UX, _UY, _HXX, _HXY, _HYY, _AXX, _AXY, _AYY, _STEP_X, _STEP_Y, _PRICE, _SLACK, _PULL_X, _PULL_Y = range(14)
-SCRATCH_COLUMNS = 14
+# A row of scratch space serves the point, the leg after it, and the member of the same index. The leg has the dual u
+# and the Hessian h, the point has the block a, the step and the pull, and the member has the rest.
+SCRATCH = record_type(
+    floats="ux uy hxx hxy hyy axx axy ayy step_x step_y pull_x pull_y x y radius price slack", integers="owner"
+)
 
 _MAX_ITERATIONS = 80
 _BOLD_ITERATIONS = 16
@@ -27,11 +25,23 @@ _BOLD_ITERATIONS = 16
 _ROOMY = 0.25
 
 
+@inlined
+def _point(points: Array, index: int) -> tuple[float, float]:
+    return points[index, 0], points[index, 1]
+
+
+@inlined
+def _leg(points: Array, index: int, aspect: float) -> tuple[float, float]:
+    (x, y), (next_x, next_y) = _point(points, index), _point(points, index + 1)
+    return aspect * (next_x - x), next_y - y
+
+
 @kernel
 def path_length(points: Array, count: int, aspect: float) -> float:
     length = 0.0
     for i in range(count - 1):
-        length += math.sqrt((aspect * (points[i + 1, 0] - points[i, 0])) ** 2 + (points[i + 1, 1] - points[i, 1]) ** 2)
+        dx, dy = _leg(points, i, aspect)
+        length += math.sqrt(dx * dx + dy * dy)
     return length
 
 
@@ -44,7 +54,7 @@ def solve_chain(
     total: int,
     aspect: float,
     points: Array,
-    scratch: Array,
+    scratch: Records,
     tolerance: float,
     cutoff: float,
 ) -> tuple[float, int]:
@@ -52,15 +62,19 @@ def solve_chain(
 
     Returns the bound, and the number of iterations. Each point always stays in its first disc.
     """
-    smoothing = _start(discs, members, owners, count, total, aspect, points, scratch)
+    for j in range(total):
+        member, disc = scratch[j], members[j]
+        member.x, member.y, member.radius = discs[disc, 0], discs[disc, 1], discs[disc, 2]
+        member.owner = j if j < count else owners[j]
+    smoothing = _start(count, total, aspect, points, scratch)
     bound, iteration = 0.0, 0
     while iteration < _MAX_ITERATIONS:
         iteration += 1
-        _assemble(discs, members, owners, count, total, aspect, points, scratch, smoothing)
+        _assemble(count, total, aspect, points, scratch, smoothing)
         _solve_tridiagonal(count, scratch)
         damping = 1.0 if iteration <= _BOLD_ITERATIONS else 0.5
-        outside = _step(discs, members, owners, count, total, aspect, points, scratch, smoothing, damping)
-        bound = max(bound, _dual_value(discs, members, owners, count, total, aspect, points, scratch))
+        outside = _step(count, total, aspect, points, scratch, smoothing, damping)
+        bound = max(bound, _dual_value(count, total, aspect, points, scratch))
         gap = abs(path_length(points, count, aspect) - bound) + 4 * outside
         if gap <= tolerance or bound >= cutoff:
             break
@@ -68,138 +82,117 @@ def solve_chain(
     return bound, iteration
 
 
-@kernel
-def _start(
-    discs: Array,
-    members: IntArray,
-    owners: IntArray,
-    count: int,
-    total: int,
-    aspect: float,
-    points: Array,
-    scratch: Array,
-) -> float:
+@inlined
+def _from_centre(points: Array, member: Record) -> tuple[float, float]:
+    """Where the member's point lies in its disc, in radii."""
+    x, y = _point(points, member.owner)
+    return (x - member.x) / member.radius, (y - member.y) / member.radius
+
+
+@inlined
+def _put(points: Array, member: Record, ex: float, ey: float) -> None:
+    points[member.owner, 0], points[member.owner, 1] = member.x + member.radius * ex, member.y + member.radius * ey
+
+
+@routine
+def _start(count: int, total: int, aspect: float, points: Array, scratch: Records) -> float:
     """Draw the points off their discs' edges, and guess the dual. Returns the first smoothing."""
     radii = 0.0
     for i in range(count):
-        x, y, radius = discs[members[i], 0], discs[members[i], 1], discs[members[i], 2]
-        dx, dy = points[i, 0] - x, points[i, 1] - y
-        shrink = min(1.0, (radius - 0.05 * min(radius, _ROOMY)) / (math.sqrt(dx * dx + dy * dy) + 1e-300))
-        points[i, 0], points[i, 1] = x + shrink * dx, y + shrink * dy
-        radii += min(radius, _ROOMY)
+        member = scratch[i]
+        (ex, ey), roomy = _from_centre(points, member), min(member.radius, _ROOMY)
+        shrink = min(1.0, (1 - 0.05 * roomy / member.radius) / (math.sqrt(ex * ex + ey * ey) + 1e-300))
+        _put(points, member, shrink * ex, shrink * ey)
+        radii += roomy
     smoothing = 0.02 * radii / count
     for i in range(count - 1):
-        dx, dy = aspect * (points[i + 1, 0] - points[i, 0]), points[i + 1, 1] - points[i, 1]
-        length = math.sqrt(dx * dx + dy * dy + smoothing**2)
-        scratch[i, _UX], scratch[i, _UY] = dx / length, dy / length
+        (dx, dy), leg = _leg(points, i, aspect), scratch[i]
+        length = math.sqrt(dx * dx + dy * dy + smoothing * smoothing)
+        leg.ux, leg.uy = dx / length, dy / length
     for j in range(total):
-        i, radius = j if j < count else owners[j], discs[members[j], 2]
-        square = (points[i, 0] - discs[members[j], 0]) ** 2 + (points[i, 1] - discs[members[j], 1]) ** 2
-        scratch[j, _SLACK] = max((radius - square / radius) / 2, 0.04 * min(radius, _ROOMY))
-        scratch[j, _PRICE] = smoothing / scratch[j, _SLACK]
+        member = scratch[j]
+        ex, ey = _from_centre(points, member)
+        member.slack = max(member.radius * (1 - ex * ex - ey * ey) / 2, 0.04 * min(member.radius, _ROOMY))
+        member.price = smoothing / member.slack
     return smoothing
 
 
-@kernel
-def _assemble(
-    discs: Array,
-    members: IntArray,
-    owners: IntArray,
-    count: int,
-    total: int,
-    aspect: float,
-    points: Array,
-    scratch: Array,
-    smoothing: float,
-) -> None:
+@routine
+def _assemble(count: int, total: int, aspect: float, points: Array, scratch: Records, smoothing: float) -> None:
     """Newton's system: diagonal blocks A, blocks -H beside them, and the right-hand side in the step's place."""
     hxx = hxy = hyy = gx = gy = 0.0
     for i in range(count):
-        scratch[i, _AXX], scratch[i, _AXY], scratch[i, _AYY] = hxx, hxy, hyy
-        scratch[i, _STEP_X], scratch[i, _STEP_Y] = -gx, -gy
+        row = scratch[i]
+        row.axx, row.axy, row.ayy, row.step_x, row.step_y = hxx, hxy, hyy, -gx, -gy
         if i == count - 1:
             break
-        dx, dy = aspect * (points[i + 1, 0] - points[i, 0]), points[i + 1, 1] - points[i, 1]
-        inverse = 1 / math.sqrt(dx * dx + dy * dy + smoothing**2)
-        gx, gy, ux, uy = dx * inverse, dy * inverse, scratch[i, _UX], scratch[i, _UY]
-        hxx, hyy = (1 - ux * gx) * inverse * aspect**2, (1 - uy * gy) * inverse
-        hxy = -(ux * gy + uy * gx) / 2 * inverse * aspect
-        scratch[i, _UX], scratch[i, _UY] = gx, gy
+        dx, dy = _leg(points, i, aspect)
+        inverse = 1 / math.sqrt(dx * dx + dy * dy + smoothing * smoothing)
+        gx, gy = dx * inverse, dy * inverse
+        hxx, hyy = (1 - row.ux * gx) * inverse * aspect * aspect, (1 - row.uy * gy) * inverse
+        hxy = -(row.ux * gy + row.uy * gx) / 2 * inverse * aspect
+        row.ux, row.uy, row.hxx, row.hxy, row.hyy = gx, gy, hxx, hxy, hyy
         gx *= aspect
-        scratch[i, _HXX], scratch[i, _HXY], scratch[i, _HYY] = hxx, hxy, hyy
-        scratch[i, _AXX] += hxx
-        scratch[i, _AXY] += hxy
-        scratch[i, _AYY] += hyy
-        scratch[i, _STEP_X] += gx
-        scratch[i, _STEP_Y] += gy
+        row.axx, row.axy, row.ayy = row.axx + hxx, row.axy + hxy, row.ayy + hyy
+        row.step_x, row.step_y = row.step_x + gx, row.step_y + gy
     for j in range(total):
-        i, radius = j if j < count else owners[j], discs[members[j], 2]
-        ex, ey = (points[i, 0] - discs[members[j], 0]) / radius, (points[i, 1] - discs[members[j], 1]) / radius
-        price, slack = scratch[j, _PRICE], scratch[j, _SLACK]
-        stiffness, curvature = price / slack, price / radius
-        push = smoothing / slack - stiffness * (radius * (1 - ex * ex - ey * ey) / 2 - slack)
-        scratch[i, _AXX] += curvature + stiffness * ex * ex
-        scratch[i, _AXY] += stiffness * ex * ey
-        scratch[i, _AYY] += curvature + stiffness * ey * ey
-        scratch[i, _STEP_X] -= push * ex
-        scratch[i, _STEP_Y] -= push * ey
+        member = scratch[j]
+        (ex, ey), row = _from_centre(points, member), scratch[member.owner]
+        stiffness, curvature = member.price / member.slack, member.price / member.radius
+        push = smoothing / member.slack - stiffness * (member.radius * (1 - ex * ex - ey * ey) / 2 - member.slack)
+        row.axx += curvature + stiffness * ex * ex
+        row.axy += stiffness * ex * ey
+        row.ayy += curvature + stiffness * ey * ey
+        row.step_x, row.step_y = row.step_x - push * ex, row.step_y - push * ey
 
 
-@kernel
-def _solve_tridiagonal(count: int, scratch: Array) -> None:
+@routine
+def _solve_tridiagonal(count: int, scratch: Records) -> None:
     """Block elimination. Each A is replaced by the inverse of its pivot."""
     for i in range(count):
-        xx, xy, yy = scratch[i, _AXX], scratch[i, _AXY], scratch[i, _AYY]
-        inverse = 1 / max(xx * yy - xy * xy, 1e-15 * xx * yy)
-        xx, xy, yy = yy * inverse, -xy * inverse, xx * inverse
-        scratch[i, _AXX], scratch[i, _AXY], scratch[i, _AYY] = xx, xy, yy
+        row = scratch[i]
+        inverse = 1 / max(row.axx * row.ayy - row.axy * row.axy, 1e-15 * row.axx * row.ayy)
+        xx, xy, yy = row.ayy * inverse, -row.axy * inverse, row.axx * inverse
+        row.axx, row.axy, row.ayy = xx, xy, yy
         if i < count - 1:
-            hxx, hxy, hyy = scratch[i, _HXX], scratch[i, _HXY], scratch[i, _HYY]
+            after, hxx, hxy, hyy = scratch[i + 1], row.hxx, row.hxy, row.hyy
             a, b, c, d = hxx * xx + hxy * xy, hxx * xy + hxy * yy, hxy * xx + hyy * xy, hxy * xy + hyy * yy
-            scratch[i + 1, _AXX] -= a * hxx + b * hxy
-            scratch[i + 1, _AXY] -= a * hxy + b * hyy
-            scratch[i + 1, _AYY] -= c * hxy + d * hyy
-            scratch[i + 1, _STEP_X] += a * scratch[i, _STEP_X] + b * scratch[i, _STEP_Y]
-            scratch[i + 1, _STEP_Y] += c * scratch[i, _STEP_X] + d * scratch[i, _STEP_Y]
+            after.axx -= a * hxx + b * hxy
+            after.axy -= a * hxy + b * hyy
+            after.ayy -= c * hxy + d * hyy
+            after.step_x += a * row.step_x + b * row.step_y
+            after.step_y += c * row.step_x + d * row.step_y
     for i in range(count - 1, -1, -1):
-        x, y = scratch[i, _STEP_X], scratch[i, _STEP_Y]
+        row = scratch[i]
+        x, y = row.step_x, row.step_y
         if i < count - 1:
-            x += scratch[i, _HXX] * scratch[i + 1, _STEP_X] + scratch[i, _HXY] * scratch[i + 1, _STEP_Y]
-            y += scratch[i, _HXY] * scratch[i + 1, _STEP_X] + scratch[i, _HYY] * scratch[i + 1, _STEP_Y]
-        scratch[i, _STEP_X] = scratch[i, _AXX] * x + scratch[i, _AXY] * y
-        scratch[i, _STEP_Y] = scratch[i, _AXY] * x + scratch[i, _AYY] * y
+            after = scratch[i + 1]
+            x += row.hxx * after.step_x + row.hxy * after.step_y
+            y += row.hxy * after.step_x + row.hyy * after.step_y
+        row.step_x, row.step_y = row.axx * x + row.axy * y, row.axy * x + row.ayy * y
 
 
-@kernel
+@routine
 def _step(
-    discs: Array,
-    members: IntArray,
-    owners: IntArray,
-    count: int,
-    total: int,
-    aspect: float,
-    points: Array,
-    scratch: Array,
-    smoothing: float,
-    damping: float,
+    count: int, total: int, aspect: float, points: Array, scratch: Records, smoothing: float, damping: float
 ) -> float:
     """Take the step, bent to stay in each point's first disc. Returns how far points lie outside their others."""
     for i in range(count - 1):
-        dx, dy = scratch[i + 1, _STEP_X] - scratch[i, _STEP_X], scratch[i + 1, _STEP_Y] - scratch[i, _STEP_Y]
-        ux = scratch[i, _UX] + (scratch[i, _HXX] * dx + scratch[i, _HXY] * dy) / aspect
-        uy = scratch[i, _UY] + scratch[i, _HXY] * dx + scratch[i, _HYY] * dy
+        leg, after = scratch[i], scratch[i + 1]
+        dx, dy = after.step_x - leg.step_x, after.step_y - leg.step_y
+        ux, uy = leg.ux + (leg.hxx * dx + leg.hxy * dy) / aspect, leg.uy + leg.hxy * dx + leg.hyy * dy
         shrink = 1 / math.sqrt(max(ux * ux + uy * uy, 1.0))
-        scratch[i, _UX], scratch[i, _UY] = ux * shrink, uy * shrink
+        leg.ux, leg.uy = ux * shrink, uy * shrink
     outside = 0.0
     for j in range(total - 1, -1, -1):
-        i, radius = j if j < count else owners[j], discs[members[j], 2]
-        ex, ey = (points[i, 0] - discs[members[j], 0]) / radius, (points[i, 1] - discs[members[j], 1]) / radius
-        dx, dy, price, slack = scratch[i, _STEP_X], scratch[i, _STEP_Y], scratch[j, _PRICE], scratch[j, _SLACK]
-        change = radius * (1 - ex * ex - ey * ey) / 2 - slack - ex * dx - ey * dy
+        member = scratch[j]
+        (ex, ey), row = _from_centre(points, member), scratch[member.owner]
+        radius, price, slack = member.radius, member.price, member.slack
+        change = radius * (1 - ex * ex - ey * ey) / 2 - slack - ex * row.step_x - ey * row.step_y
         wanted = (smoothing - price * change) / slack
-        scratch[j, _PRICE] = max(price + damping * (wanted - price), 0.1 * price)
-        slack = max(slack + damping * change, 0.05 * slack, 1e-14)
-        ex, ey = ex + damping * dx / radius, ey + damping * dy / radius
+        member.price = max(price + damping * (wanted - price), 0.1 * price)
+        slack = max(max(slack + damping * change, 0.05 * slack), 1e-14)
+        ex, ey = ex + damping * row.step_x / radius, ey + damping * row.step_y / radius
         square = ex * ex + ey * ey
         room = radius * (1 - square) / 2
         if j >= count:
@@ -209,36 +202,26 @@ def _step(
                 slack = min(slack, max(0.05 * min(radius, _ROOMY), room))
                 shrink = math.sqrt((1 - 2 * slack / radius) / max(square, 1e-300))
                 ex, ey = ex * shrink, ey * shrink
-            points[i, 0], points[i, 1] = discs[members[j], 0] + radius * ex, discs[members[j], 1] + radius * ey
-        scratch[j, _SLACK] = max(slack, room)
+            _put(points, member, ex, ey)
+        member.slack = max(slack, room)
     return outside
 
 
-@kernel
-def _dual_value(
-    discs: Array,
-    members: IntArray,
-    owners: IntArray,
-    count: int,
-    total: int,
-    aspect: float,
-    points: Array,
-    scratch: Array,
-) -> float:
+@routine
+def _dual_value(count: int, total: int, aspect: float, points: Array, scratch: Records) -> float:
     """A point's pull, the u before it less the u after it, is shared among its discs, and each share minimised."""
     before_x = before_y = value = 0.0
     for i in range(count):
-        after_x, after_y = (aspect * scratch[i, _UX], scratch[i, _UY]) if i < count - 1 else (0.0, 0.0)
-        scratch[i, _PULL_X], scratch[i, _PULL_Y] = before_x - after_x, before_y - after_y
+        row = scratch[i]
+        after_x, after_y = (aspect * row.ux, row.uy) if i < count - 1 else (0.0, 0.0)
+        row.pull_x, row.pull_y = before_x - after_x, before_y - after_y
         before_x, before_y = after_x, after_y
     for j in range(total - 1, -1, -1):
-        x, y, radius = discs[members[j], 0], discs[members[j], 1], discs[members[j], 2]
-        if j < count:
-            pull_x, pull_y = scratch[j, _PULL_X], scratch[j, _PULL_Y]
-        else:
-            i, share = owners[j], min(scratch[j, _PRICE], 1e4) / radius
-            pull_x, pull_y = share * (x - points[i, 0]), share * (y - points[i, 1])
-            scratch[i, _PULL_X] -= pull_x
-            scratch[i, _PULL_Y] -= pull_y
-        value += pull_x * x + pull_y * y - radius * math.sqrt(pull_x * pull_x + pull_y * pull_y)
-    return value if np.isfinite(value) else 0.0
+        member = scratch[j]
+        pull_x, pull_y = member.pull_x, member.pull_y
+        if j >= count:
+            (ex, ey), row, price = _from_centre(points, member), scratch[member.owner], min(member.price, 1e4)
+            pull_x, pull_y = -price * ex, -price * ey
+            row.pull_x, row.pull_y = row.pull_x - pull_x, row.pull_y - pull_y
+        value += pull_x * member.x + pull_y * member.y - member.radius * math.sqrt(pull_x * pull_x + pull_y * pull_y)
+    return value if math.isfinite(value) else 0.0

@@ -12,42 +12,63 @@ import math
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._numerics.touring.chain import kernel
-from fedflight._numerics.touring.segments import describe_legs, nearest_leg
+from fedflight._numerics.compiled import routine, spliced
+from fedflight._numerics.touring.segments import describe_legs, detour, nearest_leg
 from fedflight._numerics.touring.walls import DISCS_PER_WALL, worst_crossing
 
 NO_DISC = np.int64(-1)
 _TOUCH = 1e-7
 
 
-@kernel
+@routine
 def _add_child(children: IntArray, row: int, disc: int, slot: int, second_disc: int, second_slot: int) -> int:
     children[row, 0], children[row, 1], children[row, 2], children[row, 3] = disc, slot, second_disc, second_slot
     return row + 1
 
 
-@kernel
-def _farthest_miss(
+@routine
+def _least_detour(x: float, y: float, radius: float, legs: Array, count: int, hint: int, enough: float) -> float:
+    """About what the disc adds to the path at its best place, or at any where that is no more than `enough`."""
+    least = 1e300
+    for turn in range(count):
+        least = min(least, detour(x, y, radius, legs, (hint + turn) % count, 1.0)[0])
+        if least <= enough:
+            break
+    return least
+
+
+@routine
+def _worst_miss(
     discs: Array, families: IntArray, placed: BoolArray, legs: Array, count: int, hints: IntArray
 ) -> tuple[int, float]:
-    farthest, widest = -1, _TOUCH
+    """The disc to branch on, and how far the path misses it.
+
+    It has the largest sum of that distance and its detour, which raises the bound faster than either alone.
+    A detour is at most twice the distance.
+    """
+    worst, worst_miss, worst_sum = -1, 0.0, 0.0
     for family in range(len(families)):
         if families[family, 3] >= 0:
             continue
         for disc in range(families[family, 0], families[family, 1]):
-            enough = discs[disc, 2] + widest
-            square, hints[disc] = nearest_leg(discs[disc, 0], discs[disc, 1], legs, count - 1, hints[disc], enough)
+            x, y, radius = discs[disc, 0], discs[disc, 1], discs[disc, 2]
+            enough = radius + max(worst_sum / 3, _TOUCH)
+            square, hint = nearest_leg(x, y, legs, count - 1, hints[disc], enough)
+            hints[disc] = hint
             if square > enough * enough and not placed[disc]:
-                farthest, widest = disc, math.sqrt(square) - discs[disc, 2]
-    return farthest, widest
+                miss = math.sqrt(square) - radius
+                total = miss + max(_least_detour(x, y, radius, legs, count - 1, hint, worst_sum - miss), 0.0)
+                if total > worst_sum:
+                    worst, worst_miss, worst_sum = disc, miss, total
+    return worst, worst_miss
 
 
-@kernel
+@routine
 def _needs_company(family: IntArray) -> bool:
     return family[2] > 1 or family[3] >= 0
 
 
-@kernel
+@routine
 def _companions(
     point: int,
     discs: Array,
@@ -85,7 +106,7 @@ def _companions(
     return (listed, nearest) if holding + listed >= family[2] else (0, 1e300)
 
 
-@kernel
+@spliced
 def _met_too_thinly(discs: Array, family: IntArray, placed: BoolArray, legs: Array, count: int) -> int:
     """A disc of the family, or its hub, that the path nowhere meets at the depth needed. Otherwise -1.
 
@@ -125,7 +146,7 @@ def _met_too_thinly(discs: Array, family: IntArray, placed: BoolArray, legs: Arr
     return hub
 
 
-@kernel
+@routine
 def _ways_past(first: int, leg: int, discs: Array, members: IntArray, children: IntArray) -> int:
     """The leg goes round one end of the wall or the other, or both its points lie on one side."""
     listed = np.int64(0)
@@ -141,7 +162,7 @@ def _ways_past(first: int, leg: int, discs: Array, members: IntArray, children: 
     return listed
 
 
-@kernel
+@spliced
 def list_children(
     discs: Array,
     families: IntArray,
@@ -160,8 +181,8 @@ def list_children(
     for i in range(count):
         placed[members[i]] = True
     describe_legs(points, np.int64(0), count - 1, legs)
-    disc, worst = _farthest_miss(discs, families, placed, legs, count, hints)
-    worst, thinnest = worst * (disc >= 0), np.int64(0)
+    disc, worst = _worst_miss(discs, families, placed, legs, count, hints)
+    thinnest = np.int64(0)
     for point in range(1, count - 1):
         if members[point] < len(family_of) and _needs_company(families[family_of[members[point]]]):
             family = families[family_of[members[point]]]

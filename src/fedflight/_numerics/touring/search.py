@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._numerics.touring.chain import SCRATCH_COLUMNS, path_length, solve_chain
+from fedflight._numerics.touring.chain import SCRATCH, path_length, solve_chain
 from fedflight._numerics.touring.frame import Frame, Tour
 from fedflight._numerics.touring.proof import SLICE_WORK, Demand, TourProof
 from fedflight._numerics.touring.shortening import Shortener
@@ -81,7 +81,7 @@ def solve_order(start_m: Array, end_m: Array, centres_m: Array, radii_m: Array, 
     frame, discs = _in_frame(start_m, end_m, centres_m, radii_m, stretch)
     count = len(discs)
     order = np.roll(np.append(np.delete(np.arange(count), -2), count - 2), 1)
-    points, scratch = discs[order, :2].copy(), np.empty((count, SCRATCH_COLUMNS))
+    points, scratch = discs[order, :2].copy(), np.empty(count, SCRATCH)
     bound, _ = solve_chain(discs, order, order, count, count, frame.aspect, points, scratch, 1e-9 * count, np.inf)
     length = path_length(points, count, frame.aspect)
     return Tour(order[1:-1], frame.points_m(points[1:-1]), length * frame.unit_length_m, bound * frame.unit_length_m)

@@ -1,12 +1,19 @@
 """How near a path comes to a disc."""
 
+import math
+
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray
-from fedflight._numerics.touring.chain import kernel
+from fedflight._numerics.compiled import allocating_kernel, kernel, routine
 
 
-@kernel
+@routine
+def leg_length(dx: float, dy: float, aspect: float) -> float:
+    return math.sqrt(aspect * aspect * dx * dx + dy * dy)
+
+
+@routine
 def offset_to_segment(x: float, y: float, ax: float, ay: float, bx: float, by: float) -> tuple[float, float]:
     """The vector from (x, y) to the nearest point between a and b."""
     dx, dy = bx - ax, by - ay
@@ -14,7 +21,18 @@ def offset_to_segment(x: float, y: float, ax: float, ay: float, bx: float, by: f
     return ax + along * dx - x, ay + along * dy - y
 
 
-@kernel
+@routine
+def detour(x: float, y: float, radius: float, legs: Array, leg: int, aspect: float) -> tuple[float, float, float]:
+    """What a leg gains in length if it turns at the disc's nearest point, and that point."""
+    ax, ay, dx, dy = legs[leg, 0], legs[leg, 1], legs[leg, 2], legs[leg, 3]
+    ex, ey = offset_to_segment(x, y, ax, ay, ax + dx, ay + dy)
+    share = min(radius / math.sqrt(ex * ex + ey * ey + 1e-300), 1.0)
+    x, y = x + share * ex, y + share * ey
+    there, on = leg_length(x - ax, y - ay, aspect), leg_length(x - ax - dx, y - ay - dy, aspect)
+    return there + on - leg_length(dx, dy, aspect), x, y
+
+
+@routine
 def nearest_leg(x: float, y: float, legs: Array, count: int, hint: int, enough: float) -> tuple[float, int]:
     """The squared distance to the nearest of `count` legs, and its index, or those of any leg within `enough`.
 
@@ -44,7 +62,7 @@ def describe_legs(points: Array, first: int, last: int, legs: Array) -> None:
         legs[leg, 4] = 1 / (dx * dx + dy * dy + 1e-300)
 
 
-@kernel
+@allocating_kernel
 def meets_any(discs: Array, legs: Array, slack: float) -> BoolArray:
     """Whether each disc, widened by `slack`, meets one of the legs."""
     left = bottom = 1e300

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._numerics.touring.annealing import anneal, insert_missed, repair, seed_moves
-from fedflight._numerics.touring.chain import SCRATCH_COLUMNS, path_length, solve_chain
+from fedflight._numerics.touring.chain import SCRATCH, path_length, solve_chain
 from fedflight._numerics.touring.segments import describe_legs, meets_any
 
 # A tour with more corners than this is annealed a window of neighbouring corners at a time.
@@ -57,7 +57,7 @@ class Shortener:
         """Take up an order of corners that is known to be better."""
         self._reseed()
         order = np.concatenate([self.order[:1], corners, self.order[-1:]])
-        points, scratch = self._discs[order, :2].copy(), np.empty((len(order), SCRATCH_COLUMNS))
+        points, scratch = self._discs[order, :2].copy(), np.empty(len(order), SCRATCH)
         count = len(order)
         solve_chain(self._discs, order, order, count, count, self._aspect, points, scratch, _FINAL_TOLERANCE, np.inf)
         self.order, self.points = order, points

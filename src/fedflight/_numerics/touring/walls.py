@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._numerics.touring.chain import kernel
+from fedflight._numerics.compiled import routine
 
 DISCS_PER_WALL = 6
 _LENS_RADIUS = 8.0
@@ -33,7 +33,7 @@ def wall_discs(walls: Array) -> Array:
     return np.stack(discs, axis=1).reshape(-1, 3)
 
 
-@kernel
+@routine
 def worst_crossing(walls: Array, points: Array, count: int, at_least: float) -> tuple[int, int]:
     """The wall and the leg whose crossing looks dearest to undo, or a wall of -1 if none passes `at_least`."""
     worst, worst_wall, worst_leg = max(at_least, _LEAST_DETOUR), -1, 0

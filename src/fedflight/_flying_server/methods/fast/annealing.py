@@ -12,12 +12,12 @@ import numpy as np
 
 from fedflight._flying_server.methods.fast.airways import Airways
 from fedflight._flying_server.methods.fast.chance import uniform
-from fedflight._flying_server.methods.fast.compiled import Record, inlined, kernel
 from fedflight._flying_server.methods.fast.draft import Draft
 from fedflight._flying_server.methods.fast.model import Model
 from fedflight._flying_server.methods.fast.moves import is_admissible, propose
 from fedflight._flying_server.methods.fast.scoring import misses, open_accounts, recount_strays, settle_accounts
 from fedflight._flying_server.methods.fast.state import State, device_at, keep, round_at, state_of, undo
+from fedflight._numerics.compiled import Record, inlined, kernel
 
 _MOVE_WORK = 12
 _SLICE_WORK = 10_000_000

@@ -11,7 +11,7 @@ pull |point - anchor|^2, and a high price for each metre outside a disc, so that
 import math
 
 from fedflight._core.arrays import Array
-from fedflight._flying_server.methods.fast.compiled import Record, Records, inlined, kernel, record_type, routine
+from fedflight._numerics.compiled import Record, Records, inlined, kernel, record_type, routine
 
 STRAY_PRICE = 200.0
 

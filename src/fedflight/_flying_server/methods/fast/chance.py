@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from fedflight._flying_server.methods.fast.compiled import Record, inlined, routine
 from fedflight._flying_server.methods.fast.model import Model
 from fedflight._flying_server.methods.fast.state import State, device_at, round_at
+from fedflight._numerics.compiled import Record, inlined, routine
 
 # Knuth's 64-bit linear congruential generator, of which only the high bits are used.
 _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)

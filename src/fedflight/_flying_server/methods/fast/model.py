@@ -12,9 +12,9 @@ from fedflight._core.arrays import Array, IntArray
 from fedflight._flying_server.links import uplink_airtime_s
 from fedflight._flying_server.methods.fast import speeds
 from fedflight._flying_server.methods.fast.airways import Airways
-from fedflight._flying_server.methods.fast.compiled import Record, Records, record_type, records
 from fedflight._flying_server.methods.fast.obstacles import Obstacles, obstacles_of
 from fedflight._flying_server.problem import Problem
+from fedflight._numerics.compiled import Record, Records, record_type, records
 
 _LOSS_SAMPLES = 4096
 _MOST_PAYLOADS = 16

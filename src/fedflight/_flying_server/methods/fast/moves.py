@@ -12,7 +12,6 @@ from fedflight._flying_server.methods.fast.chance import (
     place_around,
     uniform,
 )
-from fedflight._flying_server.methods.fast.compiled import Record, inlined, routine
 from fedflight._flying_server.methods.fast.model import Model
 from fedflight._flying_server.methods.fast.placing import crossing, nearest_share, place_near
 from fedflight._flying_server.methods.fast.scoring import distance_m
@@ -26,6 +25,7 @@ from fedflight._flying_server.methods.fast.state import (
     save_member,
     shift,
 )
+from fedflight._numerics.compiled import Record, inlined, routine, spliced
 
 _HOMES_TRIED = 5
 
@@ -49,7 +49,7 @@ def _refit(model: Model, state: State, place: int) -> None:
         place_near(model, state, place - 1, before.x, before.y)
 
 
-@inlined
+@spliced
 def _nudge(model: Model, state: State, place: int) -> None:
     """Move one stop, or a short run of them together, by a step of any scale."""
     ledger, round_ = state.ledger, round_at(state, place)
@@ -60,7 +60,7 @@ def _nudge(model: Model, state: State, place: int) -> None:
         place_near(model, state, moved, round_at(state, moved).x + dx, round_at(state, moved).y + dy)
 
 
-@inlined
+@spliced
 def _wander(model: Model, state: State, place: int) -> None:
     """Make both legs of a stop last as long as their devices compute, since flying can cost less than hovering."""
     before, round_, after = round_at(state, place - 1), round_at(state, place), round_at(state, place + 1)
@@ -111,7 +111,7 @@ def _rehome(model: Model, state: State, device: int, place: int) -> None:
         _refit(model, state, home)
 
 
-@inlined
+@spliced
 def _regroup(model: Model, state: State, place: int) -> None:
     """One device leaves the round, or one joins, or both. They may go to, or come from, another round."""
     ledger, round_, draw = state.ledger, round_at(state, place), uniform(state.ledger)
@@ -139,7 +139,7 @@ def _regroup(model: Model, state: State, place: int) -> None:
     _refit(model, state, place)
 
 
-@inlined
+@spliced
 def _relocate(model: Model, state: State, place: int) -> None:
     """Fly the round at another place in its lap."""
     target = _place_for(model, state, any_member(state, round_at(state, place)), place)
@@ -151,7 +151,7 @@ def _relocate(model: Model, state: State, place: int) -> None:
     place_near(model, state, target, before.x + share * (after.x - before.x), before.y + share * (after.y - before.y))
 
 
-@inlined
+@spliced
 def _respawn(model: Model, state: State, place: int) -> None:
     """Dissolve the round, and spend it beside another: as a copy of that one, or on a share of its devices."""
     ledger, round_, at = state.ledger, round_at(state, place), model.places[place]
@@ -181,7 +181,7 @@ def _respawn(model: Model, state: State, place: int) -> None:
         _refit(model, state, twin.place)
 
 
-@inlined
+@spliced
 def _reroute(model: Model, state: State, place: int) -> None:
     """Reverse a stretch of the lap, or exchange two stretches that follow each other."""
     ledger, at = state.ledger, model.places[place]
@@ -201,7 +201,7 @@ def _reroute(model: Model, state: State, place: int) -> None:
     _refit(model, state, last)
 
 
-@inlined
+@spliced
 def _relevel(state: State, round_: Record) -> None:
     """Change the data of one participant, of them all, or of every device: even data give even weights."""
     ledger, draw = state.ledger, uniform(state.ledger)
@@ -217,7 +217,7 @@ def _relevel(state: State, round_: Record) -> None:
         state.members[device].level_bits = level_bits
 
 
-@routine
+@spliced
 def propose(model: Model, state: State) -> None:
     place, draw = any_place(model, state.ledger), uniform(state.ledger)
     round_ = round_at(state, place)

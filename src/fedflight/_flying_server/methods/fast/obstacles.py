@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._flying_server.methods.fast.compiled import Record, Records, inlined, record_type, records, routine
+from fedflight._numerics.compiled import Record, Records, inlined, record_type, records, routine
 
 if TYPE_CHECKING:
     from fedflight._physics.detours import Detours

@@ -2,10 +2,10 @@
 
 import math
 
-from fedflight._flying_server.methods.fast.compiled import inlined, routine
 from fedflight._flying_server.methods.fast.model import Model
 from fedflight._flying_server.methods.fast.scoring import distance_m
 from fedflight._flying_server.methods.fast.state import State, device_at, move_stop, round_at
+from fedflight._numerics.compiled import inlined, routine
 
 _MOST_PROJECTIONS = 5
 _INSIDE = 1 - 1e-9

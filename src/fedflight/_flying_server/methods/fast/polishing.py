@@ -5,11 +5,11 @@ import numpy as np
 from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._flying_server.methods.fast.airways import Airways
 from fedflight._flying_server.methods.fast.chain import LEG_COST, NODE, STRAY_PRICE, centre
-from fedflight._flying_server.methods.fast.compiled import Record, Records, records
 from fedflight._flying_server.methods.fast.draft import Draft
 from fedflight._flying_server.methods.fast.model import Model
 from fedflight._flying_server.plan import Visits
 from fedflight._flying_server.problem import Problem
+from fedflight._numerics.compiled import Record, Records, records
 
 _BARRIER_STEP = 0.1
 

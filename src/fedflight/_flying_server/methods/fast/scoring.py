@@ -2,10 +2,10 @@
 
 import math
 
-from fedflight._flying_server.methods.fast.compiled import Record, inlined, routine
 from fedflight._flying_server.methods.fast.model import Model
 from fedflight._flying_server.methods.fast.obstacles import detour_s, is_blocked, span_s
 from fedflight._flying_server.methods.fast.state import State, device_at, mark_moved, round_at, save_round
+from fedflight._numerics.compiled import Record, inlined, routine
 
 # Each is well inside what `check` forgives.
 _REACH_TOLERANCE = 1e-8

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._flying_server.methods.fast.compiled import Record, Records, inlined, record_type, records, routine
 from fedflight._flying_server.methods.fast.draft import Draft
 from fedflight._flying_server.methods.fast.model import Model
+from fedflight._numerics.compiled import Record, Records, inlined, record_type, records, routine
 
 _NOBODY = -1
 

@@ -1,0 +1,38 @@
+"""How inner loops are compiled, so that they run quickly and a first run does not wait long for them.
+
+Numba gives each function an entry for Python and counts references to its arrays, and it optimises a callee again
+inside each of its callers. All three take longer to compile than most bodies do, so a function gets only what it needs.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numba import njit
+
+# A NumPy structured array, and one of its elements. Compiled code reads their fields as attributes.
+Records: TypeAlias = Any
+Record: TypeAlias = Any
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract", "arcp", "nsz"}}
+
+# Python may call these two. Only the first may make arrays.
+allocating_kernel = njit(cache=True, _nrt=True, **_OPTIONS)
+kernel = njit(cache=True, _nrt=False, **_OPTIONS)
+
+# Only compiled code may call these: an ordinary callee, a small and hot one, and a large one with a single caller.
+routine = njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+inlined = njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)
+spliced = njit(inline="always")
+
+
+def record_type(*, floats: str, integers: str = "") -> np.dtype:
+    """A structured type with the fields that the two strings name."""
+    return np.dtype([(name, np.float64) for name in floats.split()] + [(name, np.int64) for name in integers.split()])
+
+
+def records(dtype: np.dtype, count: int, **columns: Any) -> Records:
+    """`count` records, zero in every field that is not given."""
+    table = np.zeros(count, dtype)
+    for name, column in columns.items():
+        table[name] = column
+    return table
