@@ -1,0 +1,82 @@
+"""Rerunning a paper."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import isnan
+from pathlib import Path
+from typing import Any
+
+from fedflight._core.storage import StrPath, require_folder, write_csv, write_text
+from fedflight._studies.reproduce.claims import RULES
+from fedflight._studies.reproduce.study import Study
+from fedflight._studies.runner import OnProgress, Runner
+from fedflight._training.data.sources import DataSource
+
+
+@dataclass(frozen=True, eq=False)
+class Reproduction:
+    """`figures` are the names of the files in `folder`, like "fig5", and `claims` are the rows of `claims.csv`.
+
+    `data` names the data that was trained on, if any was. `ran` runs were new, and `reused` stored.
+    """
+
+    folder: Path
+    figures: tuple[str, ...]
+    data: str | None
+    ran: int
+    reused: int
+    claims: tuple[dict[str, Any], ...] = field(repr=False)
+    _card: str = field(repr=False)
+
+    @property
+    def verdicts(self) -> dict[str, int]:
+        """How many claims have each verdict."""
+        return dict(Counter(claim["verdict"] for claim in self.claims).most_common())
+
+    def _repr_html_(self) -> str:
+        return self._card
+
+
+def reproduce(
+    paper: str,
+    output: StrPath,
+    *,
+    quick: bool = False,
+    data: DataSource | None = None,
+    figures: Iterable[str | int] | str | int = (),
+    workers: int | None = None,
+    scheduler: str | None = None,
+    on_progress: OnProgress | None = None,
+) -> Reproduction:
+    """Rerun the "energy" or the "latency" paper, and write its figures, `claims.csv` and `report.html` into `output`.
+
+    `figures` are like "5" or "6a", and by default all. Those that train use `data`, which is as in `train` and by
+    default downloads "uci-har". `quick` takes fewer points, seeds, rounds and slots. Each run is stored as it ends,
+    and a second call does only what is missing. `workers`, `scheduler` and `on_progress` are as in `sweep`.
+    """
+    folder = Path(output)
+    require_folder(folder)
+    study = Study(paper, [figures] if isinstance(figures, str | int) else figures, quick=quick, data=data)
+    with Runner(folder, workers=workers, scheduler=scheduler, retry_failed=True, most_units=len(study.units)) as runner:
+        runner.finish(study.units, len(study.units), on_progress)
+    runs = study.runs(runner.stored)
+    sheets, claims, assumptions = list(study.sheets(runs)), tuple(study.claims(runs)), study.assumptions()
+
+    from fedflight._report.paper_charts import publish  # Matplotlib is slow to import, and a refusal must be quick.
+    from fedflight._report.paper_page import PaperPage
+
+    tables = {"claims": claims, "assumptions": assumptions} | {sheet.name: sheet.rows for sheet in sheets}
+    for name, rows in tables.items():
+        _write_rows(folder / f"{name}.csv", rows)
+    drawn = [(sheet, publish(sheet.plot, folder / sheet.name)) for sheet in sheets]
+    page = PaperPage(study.paper.title, study.paper.authors, quick, drawn, claims, assumptions, RULES)
+    write_text(folder / "report.html", page.page())
+    names = tuple(sheet.name for sheet in sheets)
+    return Reproduction(folder, names, study.bench.data_name, runner.ran, runner.reused, claims, page.card())
+
+
+def _write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """A run that gave no number leaves its cell empty."""
+    cells = ([None if isinstance(cell, float) and isnan(cell) else cell for cell in row.values()] for row in rows)
+    write_csv(path, list(rows[0]), cells)

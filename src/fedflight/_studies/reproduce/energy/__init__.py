@@ -1,0 +1,1 @@
+"""The paper "Energy-efficient Federated Learning for UAV Communications" (Fu and Ku)."""

@@ -1,0 +1,1 @@
+"""The paper "Latency-aware Multimodal Federated Learning over UAV Networks" (Shaon and Nguyen)."""

@@ -1,0 +1,136 @@
+"""The two kinds of run that the figures are made of, as a worker does them. They read no file."""
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from math import nan
+from typing import Any, Literal
+
+import numpy as np
+
+from fedflight._core.errors import Infeasible, NoPlanFound
+from fedflight._core.scenario import Scenario
+from fedflight._core.schema import Document
+from fedflight._files.scenario_file import build_scenario
+from fedflight._flying_server.floor import floor_parts_j
+from fedflight._missions.kinds import Method
+from fedflight._missions.learning import client_ids, client_modalities, federation_for, settings_of
+from fedflight._missions.solution import Solution, problem_of
+from fedflight._training.data.dataset import Dataset
+from fedflight._training.holdings import share_out
+from fedflight._training.task import Task
+
+Status = Literal["feasible", "infeasible", "no plan exists", "no plan found"]
+
+
+@dataclass(frozen=True)
+class PlanRun:
+    """What one method made of one scenario. `cause` says why it is not feasible.
+
+    `history` has the objective at the start and after each iteration. `paths_m` ends with the plan's own path; for
+    a fleet it is that of the first UAV in the first round, and those of `history` come before it. `limits` has each
+    limit's tightest value, and what is allowed.
+    """
+
+    status: Status
+    cause: str = ""
+    objective: float = nan
+    lower_bound: float = nan
+    floor: float = 0.0
+    solve_seconds: float = nan
+    stop_reason: str | None = None
+    history: list[float] = field(default_factory=list)
+    paths_m: list[Any] = field(default_factory=list)
+    limits: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    @property
+    def feasible(self) -> bool:
+        return self.status == "feasible"
+
+    @property
+    def excess(self) -> float:
+        """The part of the objective that a plan decides. A fleet has no floor, so that is all of its latency."""
+        return self.objective - self.floor
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    """The test accuracy and loss after each round, and the accuracy of each control."""
+
+    accuracy: list[float]
+    loss: list[float]
+    controls: dict[str, float] = field(default_factory=dict)
+
+
+def run_plan(scenario: Document, method: str, share: float | None = None, bowed: bool = False) -> dict[str, Any]:
+    return asdict(_plan(scenario, _variant(method, share, bowed)))
+
+
+def run_training(scenario: Document, dataset: Dataset, seed: int, data_share: float, controls: bool) -> dict[str, Any]:
+    return asdict(_train(scenario, dataset, seed, data_share, controls))
+
+
+def _plan(scenario: Document, method: str | Method) -> PlanRun:
+    from fedflight._missions.solve import solve  # Numba is slow to import, and the client does not need it.
+
+    try:
+        solution = solve(build_scenario(scenario), method)
+    except Infeasible as proof:
+        return PlanRun("no plan exists", proof.cause)
+    except NoPlanFound as error:
+        return PlanRun("no plan found", str(error))
+    assert solution.lower_bound is not None and solution.solve_seconds is not None
+    is_fleet = solution.scenario.kind == "fleet"
+    return PlanRun(
+        status="feasible" if solution.feasible else "infeasible",
+        cause="" if solution.feasible else str(solution.violations[0]),
+        objective=solution.objective,
+        lower_bound=solution.lower_bound,
+        floor=0.0 if is_fleet else sum(floor_parts_j(problem_of(solution)).values()),
+        solve_seconds=solution.solve_seconds,
+        stop_reason=solution.stop_reason,
+        history=[iteration.objective for iteration in solution.iterations],
+        paths_m=_first_uav_paths_m(solution) if is_fleet else [solution.decisions.waypoints_m],
+        limits={use.key: (use.value, use.allowed) for use in solution.verdict.limits},
+    )
+
+
+def _variant(method: str, share: float | None, bowed: bool) -> str | Method:
+    """A scheme of the latency paper with another fixed share or another start, or else the method as it is."""
+    if share is None and not bowed:
+        return method
+    from fedflight._fleet.link_clock.methods._algorithm1.schemes import run_scheme
+    from fedflight._studies.reproduce.latency.bowed_start import run_from_bowed_path
+
+    return partial(run_from_bowed_path, method) if share is None else partial(run_scheme, method, share=share)
+
+
+def _first_uav_paths_m(solution: Solution) -> list[Any]:
+    plans = [*(iteration.decisions for iteration in solution.iterations), solution.decisions]
+    return [plan.positions_m[0, 0] for plan in plans]
+
+
+def require_trainable(scenario: Document, dataset: Dataset, seed: int, data_share: float, **_: Any) -> None:
+    """Refuse data that `run_training` could not share out. This takes a moment, and no torch."""
+    fleet = build_scenario(scenario)
+    dataset, modalities = _held_by(fleet, dataset, seed, data_share), client_modalities(fleet)
+    task = Task.of(settings_of(fleet), dataset, client_modalities=modalities, laps=[0], base_steps=1, seed=seed)
+    share_out(task, dataset.train, client_ids(fleet))
+
+
+def _train(document: Document, dataset: Dataset, seed: int, data_share: float, controls: bool) -> TrainingRun:
+    from fedflight._missions.solve import solve
+    from fedflight._training import run
+
+    fleet = build_scenario(document)
+    # Every UAV trains in every round, so any feasible plan learns the same.
+    federation = federation_for(solve(fleet, gap=1), _held_by(fleet, dataset, seed, data_share), seed=seed)
+    history = run.run_training(federation, controls=controls)
+    return TrainingRun(history.accuracy.tolist(), history.loss.tolist(), history.record.controls)
+
+
+def _held_by(fleet: Scenario, dataset: Dataset, seed: int, share: float) -> Dataset:
+    """The modalities that the fleet senses, and a random `share` of the training samples."""
+    sensed = sorted({modality for modality in client_modalities(fleet) if modality})
+    shuffled = np.random.default_rng(seed).permutation(len(dataset.train))
+    train = dataset.train.take(np.sort(shuffled[: round(share * len(shuffled))]), sensed)
+    return replace(dataset, train=train, test=dataset.test.take(np.arange(len(dataset.test)), sensed))

@@ -1,0 +1,140 @@
+"""Which runs the figures ask for, and what they draw from made-up ones."""
+
+import io
+import tomllib
+from functools import cache
+
+import numpy as np
+import pytest
+from support import CASES
+from support.paper_runs import made_up
+
+from fedflight._files.scenario_file import build_scenario
+from fedflight._report import charts
+from fedflight._report.paper_charts import draw
+from fedflight._studies.reproduce.runs import run_plan, run_training
+from fedflight._studies.reproduce.study import PAPERS, Study
+
+FIGURES = [(paper.name, figure.name) for paper in PAPERS.values() for figure in paper.figures]
+
+
+@cache
+def study_of(paper, quick=False):
+    return Study(paper, (), quick=quick, data="watch")
+
+
+@cache
+def sheets_of(paper):
+    study = study_of(paper)
+    return {sheet.name: sheet for sheet in study.sheets(study.runs(made_up))}
+
+
+def drawn(paper, name):
+    with charts.chart() as figure:
+        draw(figure, sheets_of(paper)[name].plot)
+        figure.set_layout_engine("none")  # It takes most of the time, and the command's tests have it.
+        figure.savefig(io.StringIO(), format="svg")
+    return figure
+
+
+def test_every_result_figure_of_the_papers_is_there():
+    assert list(sheets_of("energy")) == ["fig3", "fig4", "fig5"]
+    numbers = ["3a", "3b", "3c", "3d", "4", "5", "6a", "6b", "6c", "7a", "7b", "8", "9", "10", "11"]
+    assert list(sheets_of("latency")) == [*(f"fig{number}" for number in numbers), "shares"]
+
+
+@pytest.mark.parametrize(("paper", "name"), FIGURES)
+def test_a_figure_draws_what_its_table_holds(paper, name):
+    sheet, figure = sheets_of(paper)[name], drawn(paper, name)
+
+    legend = {text.get_text() for text in figure.legends[0].get_texts()}
+    named = {next(iter(row.values())) for row in sheet.rows}
+    assert named == legend - {"infeasible plan", "base"}
+    assert all(row.keys() == sheet.rows[0].keys() for row in sheet.rows)
+    assert all(axes.get_xlabel() and axes.get_ylabel() for axes in figure.axes)
+    assert not any("$" in label.get_text() for axes in figure.axes for label in axes.get_yticklabels(which="both"))
+    if "data" in sheet.rows[0]:
+        assert 'Data: "watch"' in figure.axes[0].get_title()
+    else:
+        assert "fast" in legend
+
+
+def test_an_infeasible_baseline_is_crosses_with_no_solid_line():
+    sheet, axes = sheets_of("energy")["fig3"], drawn("energy", "fig3").axes[0]
+    rows = [row for row in sheet.rows if row["method"] == "random-devices"]
+
+    (line,) = (line for line in axes.lines if line.get_label() == "random-devices")
+    (crosses,) = (line for line in axes.lines if line.get_marker() == "x" and len(line.get_xdata()))
+    assert np.isnan(line.get_ydata()).all()
+    assert crosses.get_ydata() == pytest.approx([row["energy_j"] / 1e3 for row in rows])
+    assert {(row["status"], row["cause"]) for row in rows} == {("infeasible", "too much power")}
+    assert [sentence.split(" at ")[0] for sentence in sheet.shortfalls] == ["random-devices: infeasible"]
+
+
+def test_a_point_where_no_plan_exists_is_marked_once():
+    marks = drawn("latency", "fig6a").axes[0].texts
+
+    assert [(mark.get_text(), mark.get_position()[0]) for mark in marks] == [("no plan exists", 5)]
+    assert sheets_of("latency")["fig6a"].shortfalls == ["No plan exists at 5. First, too few targets."]
+
+
+@pytest.mark.parametrize("paper", PAPERS)
+@pytest.mark.parametrize("quick", [False, True])
+def test_every_run_has_a_valid_scenario_and_every_claim_a_verdict(paper, quick):
+    study = study_of(paper, quick)
+
+    for unit in study.units:
+        build_scenario(unit.inputs["scenario"])
+    claims = list(study.claims(study.runs(made_up)))
+
+    assert len(claims) == len(study.paper.claims)
+    assert not [claim for claim in claims if "nan" in claim["measured"].split()]
+    assert all(row["value"] for row in study.assumptions())
+    assert len(study.units) < len(study_of(paper).units) or not quick
+
+
+@pytest.mark.parametrize("quick", [False, True])
+def test_every_latency_sweep_passes_through_the_runs_of_fig5(quick):
+    bench, figures = study_of("latency", quick).bench, {figure.name: figure for figure in PAPERS["latency"].figures}
+    default = figures["fig5"].units(bench)
+
+    for name in ("fig6a", "fig6b", "fig6c", "fig7a", "fig7b", "fig8", "fig9", "fig10", "shares"):
+        for method, series in figures[name].units(bench).items():
+            assert default[method][0].key in {unit.key for unit in series.values()}
+
+
+@pytest.mark.parametrize(("paper", "case"), [("energy", "flying-server/paper-q4"), ("latency", "fleet/paper-20")])
+def test_the_scenarios_are_those_of_the_benchmarks(paper, case):
+    assert PAPERS[paper].scenario(quick=False) == tomllib.loads((CASES / f"{case}.toml").read_text())
+
+
+def test_a_run_reports_a_proof_an_infeasible_plan_and_the_share_that_it_was_given():
+    bench = study_of("latency", True).bench
+
+    def run(changes=None, **options):
+        return run_plan(**bench.plan("bs-ra", changes, **options).inputs)
+
+    assert run({"uavs.max_sensing_power": "5 dBm"})["status"] == "no plan exists"
+    broke = run({"uavs.energy_budget": "1.2 J"})
+    assert (broke["status"], "energy" in broke["cause"]) == ("infeasible", True)
+    assert run(share=0.25)["objective"] > 1.2 * run()["objective"]
+
+
+def test_a_fleet_with_one_sensor_learns_from_that_sensor_alone():
+    study = Study("latency", ["3a"], quick=True, data="watch")
+    inputs = study.figures[0].units(study.bench)["gyroscope"][0].plain
+    inputs["scenario"]["mission"]["rounds"] = 2
+    dataset = study.bench.dataset.value
+
+    before = run_training(**inputs, dataset=dataset)
+    for part in (dataset.train, dataset.test):
+        part.inputs["acc"] = np.zeros_like(part.inputs["acc"])
+
+    assert run_training(**inputs, dataset=dataset) == before
+    assert before["accuracy"][-1] > 1.2 / len(dataset.labels)
+
+
+def test_a_number_stands_for_all_its_parts():
+    study = Study("Latency", [7, "fig6c", "shares"], quick=True, data=None)
+
+    assert [figure.name for figure in study.figures] == ["fig6c", "fig7a", "fig7b", "shares"]
