@@ -24,6 +24,7 @@ _LEAST_SCALE_J = 0.01
 # The programs are scaled already, and short steps keep Clarabel from stalling on exponential cones.
 _QUICK = {"equilibrate_enable": False, "iterative_refinement_enable": False, "max_step_fraction": 0.9}
 _CAREFUL = {"max_step_fraction": 0.8, "tol_gap_abs": 1e-6, "tol_gap_rel": 1e-6}
+_SLOW = {"equilibrate_enable": False, "max_step_fraction": 0.7}
 
 
 def improve(model: Model, search: Search[Decisions], point: Point, *, relaxed: bool) -> Point | None:
@@ -59,7 +60,7 @@ class _Program:
         known_cost_j = max(self.point.cost_j, _LEAST_SCALE_J) if np.isfinite(self.point.cost_j) else 1.0
         scale_j = price_j / 100 if self.slacks else known_cost_j
         program = cp.Problem(cp.Minimize((self.energy_j + price_j * shortfall) / scale_j), self.constraints)
-        for settings in (_QUICK, _CAREFUL):
+        for settings in (_QUICK, _CAREFUL, _SLOW):
             left_s = (search.time_limit_s or np.inf) - search.elapsed_s
             if left_s > 0 and solve_convex(program, warm_start=False, time_limit=left_s, **settings):
                 break
