@@ -77,7 +77,7 @@ def test_a_sound_plan_passes_and_its_phases_tile_its_time():
         ("positions_m", (0, 3, 1), 4, ("distance from home at the end", None, "u1", 4, "m")),
         ("times_s", (0, 0), 1, ("start of the path", None, "u1", 1, "s")),
         ("times_s", (1, 3), 47, ("airspeed", 1, "u2", 25, "m/s")),
-        ("target", (1, 0), 1, ("UAVs on its target", 1, "u2", 1, "")),
+        ("target", (1, 0), 1, ("UAVs on one target", 1, "u2", 1, "")),
         ("sensing_start_s", (0, 1), 4, ("distance from the target", 0, "u2", 20, "m")),
         ("sensing_start_s", (1, 0), 10, ("start of sensing", 1, "u1", None, "s")),
         ("sensing_start_s", (1, 1), 44, ("bits uploaded", 1, "u2", None, "bit")),

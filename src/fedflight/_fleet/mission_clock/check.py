@@ -4,6 +4,7 @@ import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.verdict import Audit, Verdict
+from fedflight._fleet.check import audit_settings, audit_targets, cells
 from fedflight._fleet.mission_clock.evaluate import Evaluation, evaluate
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
@@ -15,12 +16,15 @@ _PLACE_SCALE_M = 1e3
 
 def check(problem: Problem, decisions: Decisions) -> Verdict:
     outcome, audit = evaluate(problem, decisions), Audit(problem.ids)
-    for part in (_ends, _flight, _sensing, _settings, _transfers):
-        part(audit, problem, decisions, outcome)
+    _ends(audit, problem, outcome)
+    _flight(audit, problem, outcome)
+    _sensing(audit, problem, decisions, outcome)
+    audit_settings(audit, problem, decisions)
+    _transfers(audit, problem, outcome)
     return audit.verdict(outcome.duration_s, "s", _separation_warnings(problem, outcome))
 
 
-def _ends(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
+def _ends(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
     paths, everyone = outcome.paths, np.arange(problem.uavs)
     for name, places_m in (("start", paths.start_m[paths.first]), ("end", paths.end_m[paths.last])):
         away_m = np.hypot(*(places_m - problem.homes_m).T)
@@ -29,14 +33,12 @@ def _ends(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluat
         hold("start of the path", paths.start_s[paths.first], problem.takeoff_s, "s", devices=everyone, scale=100)
 
 
-def _flight(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
-    paths, (rounds, uavs) = outcome.paths, _grid(problem)
-    cells = _round_of_piece(outcome), paths.uav
+def _flight(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
+    paths, uavs = outcome.paths, np.arange(problem.uavs)
+    cell_of_piece = _round_of_piece(outcome), paths.uav
     fastest_mps = np.zeros((problem.rounds, problem.uavs))
-    np.maximum.at(fastest_mps, cells, outcome.airspeed_mps)
-    audit.at_most(
-        "airspeed", fastest_mps, problem.max_speed_mps, "m/s", key="uavs.max_speed", rounds=rounds, devices=uavs
-    )
+    np.maximum.at(fastest_mps, cell_of_piece, outcome.airspeed_mps)
+    audit.at_most("airspeed", fastest_mps, problem.max_speed_mps, "m/s", key="uavs.max_speed", **cells(problem))
     audit.at_most("battery energy", outcome.battery_j, problem.usable_battery_j, "J", key="uavs.battery", devices=uavs)
     if problem.scenario.airspace.is_open:
         return
@@ -44,40 +46,23 @@ def _flight(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evalu
 
     for name, strays_m in trespass_m(problem.scenario.airspace, paths.start_m, paths.end_m).items():
         total_m = np.zeros_like(fastest_mps)
-        np.add.at(total_m, cells, strays_m)
-        audit.at_most(f"trespass on the {name}", total_m, 0, "m", rounds=rounds, devices=uavs, scale=1)
+        np.add.at(total_m, cell_of_piece, strays_m)
+        audit.at_most(f"trespass on the {name}", total_m, 0, "m", **cells(problem), scale=1)
 
 
 def _sensing(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
-    events, (rounds, uavs) = outcome.events, _grid(problem)
-    crowds = np.zeros((problem.rounds, problem.targets))
-    np.add.at(crowds, (rounds, decisions.target), 1)
-    audit.at_most("UAVs on its target", crowds[rounds, decisions.target], 1, "", rounds=rounds, devices=uavs)
+    audit_targets(audit, problem, decisions.target, problem.radar_rate_bps(decisions.sensing_power_w))
+    events = outcome.events
     away_m = _distance_while_sensing_m(problem, decisions, outcome)
-    audit.at_most("distance from the target", away_m, 0, "m", rounds=rounds, devices=uavs, scale=_PLACE_SCALE_M)
+    audit.at_most("distance from the target", away_m, 0, "m", **cells(problem), scale=_PLACE_SCALE_M)
     ready_s = np.vstack([problem.takeoff_s, events.download_end_s[:-1]])
-    audit.at_least("start of sensing", events.sensing_start_s, ready_s, "s", rounds=rounds, devices=uavs)
-    rate_bps, least_bps = problem.radar_rate_bps(decisions.sensing_power_w), problem.radar.min_rate_bps
-    audit.at_least("radar rate", rate_bps, least_bps, "bit/s", key="radar.min_rate", rounds=rounds, devices=uavs)
+    audit.at_least("start of sensing", events.sensing_start_s, ready_s, "s", **cells(problem))
 
 
-def _settings(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
-    base, (rounds, uavs) = problem.scenario.base, _grid(problem)
-    for name, value, most, unit, key, devices in (
-        ("sensing power", decisions.sensing_power_w, problem.max_sensing_power_w, "W", "uavs.max_sensing_power", uavs),
-        ("CPU clock", decisions.cpu_hz, problem.max_cpu_hz, "Hz", "uavs.cpu", uavs),
-        ("uplink power", decisions.uplink_power_w, problem.max_power_w, "W", "uavs.max_power", uavs),
-        ("base power", decisions.base_power_w[:, None], base.max_power_w, "W", "base.max_power", -1),
-        ("base CPU clock", decisions.base_cpu_hz[:, None], base.cpu_hz, "Hz", "base.cpu", -1),
-    ):
-        audit.at_most(name, value, most, unit, key=key, rounds=rounds, devices=devices)
-        audit.at_least(name, value, 0, unit, rounds=rounds, devices=devices)
-
-
-def _transfers(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
-    events, (rounds, uavs) = outcome.events, _grid(problem)
-    audit.at_least("bits uploaded", events.uploaded_bits, problem.upload_bits, "bit", rounds=rounds, devices=uavs)
-    audit.at_least("bits downloaded", events.downloaded_bits, problem.download_bits, "bit", rounds=rounds, devices=uavs)
+def _transfers(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
+    events = outcome.events
+    audit.at_least("bits uploaded", events.uploaded_bits, problem.upload_bits, "bit", **cells(problem))
+    audit.at_least("bits downloaded", events.downloaded_bits, problem.download_bits, "bit", **cells(problem))
 
 
 def _separation_warnings(problem: Problem, outcome: Evaluation) -> list[str]:
@@ -96,11 +81,6 @@ def _separation_warnings(problem: Problem, outcome: Evaluation) -> list[str]:
             f"{approach.time_s:.1f} s. Altitudes that differ by the separation keep them apart."
         )
     return warnings
-
-
-def _grid(problem: Problem) -> tuple[IntArray, IntArray]:
-    """Indices of rounds and of UAVs that broadcast to (round, UAV)."""
-    return np.arange(problem.rounds)[:, None], np.arange(problem.uavs)
 
 
 def _round_of_piece(outcome: Evaluation) -> IntArray:

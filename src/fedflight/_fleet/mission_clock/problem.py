@@ -48,6 +48,9 @@ class Problem(Fleet):
         self.landing_j = np.array([flight.landing_j for flight in self.flights])
         self.hover_power_w = np.array([flight.hover_power_w for flight in self.flights])
         self.usable_battery_j = self.each("battery_j") * (1 - self.each("reserve"))
+        # The places that legs join are the targets, then the distinct homes. `home` is each UAV's index among them.
+        homes_m, which = np.unique(self.homes_m, axis=0, return_inverse=True)
+        self.places_m, self.home = np.vstack([self.targets_m, homes_m]), self.targets + which.ravel()
         self.echo_snr_per_w = self.radar.snr_per_watt(self.altitude_m**2, self.radar_noise_w)
 
         # At full power and clock. The first two are (round, UAV).

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._fleet.compiled import routine
 from fedflight._fleet.mission_clock.problem import Link
+from fedflight._numerics.compiled import routine
 
 # Entry k is at the horizontal distance d for which log(1 + d / altitude) = k * _SPACING.
 _ENTRIES = 8192

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._fleet.compiled import kernel, routine
+from fedflight._numerics.compiled import allocating_kernel, kernel, routine
 
 
 class Ledger(NamedTuple):
@@ -44,7 +44,7 @@ def fill_round(ledger: Ledger, n: int, costs: Array) -> None:
             costs[u, c] = _cost(cost, knot, n, u, c) if slowness[u, c] <= max_slowness[n, u] else math.inf
 
 
-@kernel
+@allocating_kernel
 def pick_in_order(
     ledger: Ledger, n: int, order: IntArray, ranked: IntArray, choices: IntArray, picks: IntArray
 ) -> bool:

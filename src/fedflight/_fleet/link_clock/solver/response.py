@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from fedflight._core.arrays import Array
-from fedflight._fleet.compiled import kernel, routine
+from fedflight._numerics.compiled import kernel, routine
 
 # Prices are sought between the top price and this many factors of e below it.
 _LOG_PRICE_SPAN = 55.0

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._fleet.compiled import kernel, routine
 from fedflight._fleet.mission_clock.rates import rate_at_most
+from fedflight._numerics.compiled import allocating_kernel, routine
 
 _TOLERANCE = 1e-4
 _MOST_TRIALS = 24
@@ -27,7 +27,7 @@ class Flyer(NamedTuple):
     base_s: float
 
 
-@kernel
+@allocating_kernel
 def least_legs_s(flyer: Flyer, start_m: Array, ends_m: Array, known_s: Array, steps: int) -> Array:
     """A lower bound on the leg to each end, and no lower than `known_s`, which must be one.
 

@@ -14,14 +14,12 @@ _LINES = 200
 
 
 class Relaxation:
-    """`places_m` is measured from the base. It has the targets, then the distinct homes, which `home` indexes."""
+    """`places_m` has the problem's places, measured from the base."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.access = problem, Access.of(problem, problem.scenario.airspace)
-        homes_m, which = np.unique(problem.homes_m, axis=0, return_inverse=True)
-        self.home = problem.targets + which.ravel()
-        places_m = np.vstack([problem.targets_m, homes_m])
-        self.places_m, self.lengths_m = places_m - problem.base_m, least_lengths_m(problem.scenario.airspace, places_m)
+        self.places_m, self.home = problem.places_m - problem.base_m, problem.home
+        self.lengths_m = least_lengths_m(problem.scenario.airspace, problem.places_m)
         self.uplink, self.downlink = (_cut_at_reach(tabulate(link, link.bits)) for link in problem.full_power_links())
         # A little is added so that the time of a way is finite, even if the wind is as fast as the UAV.
         self.speed_mps = problem.max_speed_mps * (1 + 1e-7)

@@ -7,16 +7,14 @@ from fedflight._fleet.mission_clock.problem import Problem
 
 
 class Airways:
-    """Open sky. `places_m` has the targets, then the distinct homes, which `home` indexes for each UAV.
+    """Open sky. `places_m` and `home` follow the problem's.
 
     `detour_m` is (place, place): what closed airspace adds to the straight way, or infinity if there is no way.
     `anchor_m` is (UAV, 2): the nearest to the base that each can get.
     """
 
     def __init__(self, problem: Problem) -> None:
-        homes_m, which = np.unique(problem.homes_m, axis=0, return_inverse=True)
-        self.home = problem.targets + which.ravel()
-        self.places_m = np.vstack([problem.targets_m, homes_m]) - problem.base_m
+        self.places_m, self.home = problem.places_m - problem.base_m, problem.home
         self.detour_m = np.zeros((len(self.places_m), len(self.places_m)))
         self.anchor_m = np.zeros((problem.uavs, 2))
 

@@ -23,6 +23,7 @@ _WORK = 3_000_000
 _RESTART_WORK = 250_000
 _REMEMBERED_SHARE = 1 / 30
 _MATCHING_WORK = 50
+_NEVER_S = 1e100
 
 
 def keep_one_target(stages: Stages) -> IntArray | None:
@@ -40,10 +41,18 @@ def keep_one_target(stages: Stages) -> IntArray | None:
 
 
 def improve_targets(
-    stages: Stages, target: IntArray, weights: Array, rng: np.random.Generator, must_stop: Callable[[], bool]
+    stages: Stages,
+    target: IntArray,
+    weights: Array,
+    evenness: float,
+    rng: np.random.Generator,
+    must_stop: Callable[[], bool],
 ) -> IntArray:
-    """`weights` is (round, UAV): what a second of a UAV's own time costs, beside a second of the mission's."""
-    search = _Matchings(stages, weights, must_stop)
+    """`weights` is (round, UAV): what a second of a UAV's own time costs, beside a second of the mission's.
+
+    `evenness` weighs the greatest of the UAVs' own totals likewise, so that they take turns on the long legs.
+    """
+    search = _Matchings(stages, weights, evenness, must_stop)
     best_cost, best = search.anneal(target, _SOFTNESS)
     for _ in range(_MOST_RESTARTS):
         if search.work > _RESTART_WORK or must_stop():
@@ -57,8 +66,8 @@ def improve_targets(
 class _Matchings:
     """`_route` is (round + 1, UAV): each round's targets, then the homes."""
 
-    def __init__(self, stages: Stages, weights: Array, must_stop: Callable[[], bool]) -> None:
-        self._stages, self._weights, self._must_stop = stages, weights, must_stop
+    def __init__(self, stages: Stages, weights: Array, evenness: float, must_stop: Callable[[], bool]) -> None:
+        self._stages, self._weights, self._evenness, self._must_stop = stages, weights, evenness, must_stop
         self._uavs, self._targets = np.arange(stages.uavs), np.arange(stages.targets)
         self._route = np.zeros((stages.rounds + 1, stages.uavs), dtype=np.int64)
         self._softness_s = np.ones(stages.rounds)
@@ -77,8 +86,7 @@ class _Matchings:
                     break
                 before = self._route.copy()
                 self._softness_s = share * self._times_s().max(axis=1)
-                for round_ in range(self._stages.rounds):
-                    self._rematch(round_)
+                self._rematch_rounds()
                 self._swap_futures()
                 if (cost := self._cost()) < best_cost:
                     best_cost, best = cost, self._route[:-1].copy()
@@ -97,46 +105,64 @@ class _Matchings:
             row[:] = linear_sum_assignment(cost)[1]
         return target
 
-    def _rematch(self, round_: int) -> None:
-        if self._must_stop():
-            return
-        uavs, route = self._uavs[:, None], self._route[:, :, None]
-        cost = self._share(round_, uavs, self._targets, route[round_ + 1])
-        if round_:
-            cost += self._share(round_ - 1, uavs, route[round_ - 1], self._targets)
-        self._route[round_] = linear_sum_assignment(cost)[1]
+    def _rematch_rounds(self) -> None:
+        """One round after another, choose every UAV's target afresh."""
+        uavs, route, flown_s = self._uavs[:, None], self._route, self._times_s()
+        for round_ in range(self._stages.rounds):
+            if self._must_stop():
+                return
+            legs = {round_: (self._targets, route[round_ + 1, :, None])}
+            if round_:
+                legs[round_ - 1] = route[round_ - 1, :, None], self._targets
+            options = np.array([self._option(n, uavs, *ends) for n, ends in legs.items()])
+            cost, own_s = options.sum(axis=0)
+            rest_s = flown_s.sum(axis=0) - flown_s[list(legs)].sum(axis=0)
+            route[round_] = linear_sum_assignment(cost + self._load_cost(rest_s[:, None] + own_s, flown_s))[1]
+            flown_s[list(legs)] = options[:, 1, self._uavs, route[round_]]
 
     def _swap_futures(self) -> None:
         """From the last round back, let the UAVs trade all their targets from that round on."""
-        uavs, route, last = self._uavs[:, None], self._route, self._stages.rounds - 1
-        future = self._share(last, uavs, route[last], route[-1, :, None])
+        uavs, route, last, flown_s = self._uavs[:, None], self._route, self._stages.rounds - 1, self._times_s()
+        future = self._option(last, uavs, route[last], route[-1, :, None])
         for round_ in range(last, -1, -1):
             if self._must_stop():
                 return
-            join = self._share(round_ - 1, uavs, route[round_ - 1, :, None], route[round_]) if round_ else 0.0
-            taken = linear_sum_assignment(join + future)[1]
+            join = self._option(round_ - 1, uavs, route[round_ - 1, :, None], route[round_]) if round_ else 0.0
+            cost, own_s = join + future
+            rest_s = flown_s[: max(round_ - 1, 0)].sum(axis=0)
+            taken = linear_sum_assignment(cost + self._load_cost(rest_s[:, None] + own_s, flown_s))[1]
             route[round_:-1] = route[round_:-1, taken]
             if round_:
-                future = future[:, taken] + self._share(round_ - 1, uavs, route[round_ - 1], route[round_])
+                future = future[..., taken] + self._option(round_ - 1, uavs, route[round_ - 1], route[round_])
 
-    def _share(self, round_: int, uavs: IntArray, starts: IntArray, ends: IntArray) -> Array:
-        """What each choice adds to the soft total, to first order in the round's sum of exponentials."""
-        softness_s, times_s = self._softness_s[round_], self._stages.time_s(round_, uavs, starts, ends)
+    def _option(self, round_: int, uavs: IntArray, starts: IntArray, ends: IntArray) -> Array:
+        """Two tables: what each choice adds to the soft total, to first order in the round's sum, and its time."""
+        times_s = np.minimum(self._stages.time_s(round_, uavs, starts, ends), _NEVER_S)
         self._lookups += _MATCHING_WORK + times_s.size * _REMEMBERED_SHARE
-        now = self._round_s(round_) / softness_s
-        own = self._weights[round_, uavs] * np.minimum(times_s, 1e300)
-        return softness_s * _grow(times_s / softness_s - np.logaddexp.reduce(now)) + own
+        soft_s = _soft_share_s(times_s, self._round_s(round_), self._softness_s[round_])
+        return np.stack([soft_s + self._weights[round_, uavs] * times_s, times_s])
+
+    def _load_cost(self, loads_s: Array, flown_s: Array) -> Array | float:
+        """The same for the greatest of the UAVs' own totals."""
+        if not self._evenness:
+            return 0.0
+        return self._evenness * _soft_share_s(loads_s, flown_s.sum(axis=0), 2 * self._softness_s.mean())
 
     def _cost(self) -> float:
         times_s = self._times_s()
         softness_s = _SOFTNESS[-1] * times_s.max(axis=1)
-        return float(softness_s @ logsumexp(times_s / softness_s[:, None], axis=1) + np.sum(self._weights * times_s))
+        rounds_s = softness_s @ logsumexp(times_s / softness_s[:, None], axis=1)
+        return float(rounds_s + np.sum(self._weights * times_s) + self._evenness * times_s.sum(axis=0).max())
 
     def _times_s(self) -> Array:
         return np.array([self._round_s(round_) for round_ in range(self._stages.rounds)])
 
     def _round_s(self, round_: int) -> Array:
         return self._stages.time_s(round_, self._uavs, self._route[round_], self._route[round_ + 1])
+
+
+def _soft_share_s(times_s: Array, now_s: Array, softness_s: float) -> Array:
+    return softness_s * _grow(times_s / softness_s - np.logaddexp.reduce(now_s / softness_s))
 
 
 def _grow(exponent: Array) -> Array:

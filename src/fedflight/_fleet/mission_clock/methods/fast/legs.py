@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._fleet.compiled import kernel, routine
 from fedflight._fleet.mission_clock.methods.fast.model import Model
 from fedflight._fleet.mission_clock.methods.fast.motion import Radio, flight_s, radio_of, rate_here, send
+from fedflight._numerics.compiled import allocating_kernel, routine
 
 # The columns of `Legs.vertices`. A UAV holds at a vertex, then leaves it at its airspeed.
 X, Y, HOLD, SPEED = range(4)
@@ -44,7 +44,7 @@ class Schedule(NamedTuple):
     energy_j: Array
 
 
-@kernel
+@allocating_kernel
 def lay_knots(model: Model, uav: int, vertices: Array) -> tuple[Array, float]:
     """One leg as rows of time, x and y, two for each vertex, and its energy beyond hovering for as long."""
     knots, time_s, extra_j = np.empty((2 * len(vertices), 3)), 0.0, 0.0
@@ -63,7 +63,7 @@ def lay_knots(model: Model, uav: int, vertices: Array) -> tuple[Array, float]:
     return knots, extra_j
 
 
-@kernel
+@allocating_kernel
 def finish_s(model: Model, uav: int, radio: Radio, vertices: Array, turn: int, from_s: float) -> float:
     """When a transfer that starts `from_s` into the leg ends.
 
@@ -86,7 +86,7 @@ def finish_s(model: Model, uav: int, radio: Radio, vertices: Array, turn: int, f
     return end_s
 
 
-@kernel
+@allocating_kernel
 def fly(model: Model, legs: Legs) -> Schedule:
     """Every event as soon as it can be. Holds in `legs` grow where a transfer needs it. Failure gives infinity."""
     rounds, uavs = model.sensing_s.shape
@@ -109,7 +109,7 @@ def fly(model: Model, legs: Legs) -> Schedule:
     return Schedule(start_s, uploaded_s, energy_j)
 
 
-@kernel
+@allocating_kernel
 def _fly_round(model: Model, legs: Legs, n: int, start_s: Array, upload_s: Array) -> float:
     """When the base has every upload. Leaves the ends of the downloads in `start_s`, and the uploads' lengths."""
     uavs = len(upload_s)
@@ -134,7 +134,7 @@ def _fly_round(model: Model, legs: Legs, n: int, start_s: Array, upload_s: Array
     return math.inf
 
 
-@kernel
+@allocating_kernel
 def linearise(model: Model, legs: Legs, schedule: Schedule, free: BoolArray) -> tuple[Array, Array, Array]:
     """The four measures of each leg, their slopes in each `free` value, and three rates.
 
@@ -167,7 +167,7 @@ def linearise(model: Model, legs: Legs, schedule: Schedule, free: BoolArray) -> 
     return measures, slopes, rates
 
 
-@kernel
+@allocating_kernel
 def _add_measures(model: Model, uav: int, vertices: Array, times: tuple, weight: float, total: Array) -> None:
     knots, extra_j = lay_knots(model, uav, vertices)
     total[TIME] += weight * knots[-1, 0]

@@ -6,8 +6,8 @@ Places are measured from the base. A `radio` is one UAV's (table, altitude, reac
 import math
 
 from fedflight._core.arrays import Array
-from fedflight._fleet.compiled import kernel, routine
 from fedflight._fleet.mission_clock.rates import Rates, rate_at
+from fedflight._numerics.compiled import allocating_kernel, routine
 
 Radio = tuple[Array, float, float]
 
@@ -17,7 +17,7 @@ _GAUSS_NODE = math.sqrt(0.6)
 _GRACE_S = 1e-6
 
 
-@kernel
+@allocating_kernel
 def radio_of(rates: Rates, uav: int) -> Radio:
     return rates.table[uav], rates.altitude_m[uav], rates.reach_m[uav]
 

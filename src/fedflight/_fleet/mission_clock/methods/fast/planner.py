@@ -17,9 +17,11 @@ from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
 
 # Work is counted in legs: those of all attempts, and those of all the steps of one polish.
-_ATTEMPT_WORK, _MOST_ATTEMPTS = 1_000, 4
+_ATTEMPT_WORK = 1_000
 _POLISH_WORK, _FEWEST_STEPS, _MOST_STEPS = 40_000, 8, 36
 _CRUISE_SPEEDS = 33
+# For each attempt, once a battery binds: what the greatest of the UAVs' own totals weighs, beside the mission's time.
+_EVENNESS = (0.0, 0.3, 1.0, 0.1)
 # Shares of the mission time: within which a start is worth polishing, and by which an attempt must gain.
 _CLOSE, _GAIN = 0.03, 0.005
 # Planning again with just the battery that a plan needs might not find that plan.
@@ -32,7 +34,7 @@ class Planner:
         self._model, self._airways = Model.of(problem), airways_of(problem)
         self._legs = (problem.rounds + 1) * problem.uavs
         self._speed_mps, self._price_s_per_j = problem.max_speed_mps, np.zeros(problem.uavs)
-        self._attempts = 0
+        self._attempts, self._is_short = 0, False
         self._best: Flown | None = None
         self._polished: set[bytes] = set()
 
@@ -48,14 +50,15 @@ class Planner:
             return False
         router = Router(model, self._airways, stages, speed_mps, self._power_w(speed_mps) < model.hover_w)
         steady = self._flown(router, kept)
-        target = improve_targets(stages, kept, self._weights(), self._rng, lambda: search.finished)
+        evenness = _EVENNESS[self._attempts - 1] if self._is_short else 0.0
+        target = improve_targets(stages, kept, self._weights(), evenness, self._rng, lambda: search.finished)
         starts = [(target, self._flown(router, target)), (kept, steady)]
         # The matchings take each round to start at once for all, so keeping one target may prove better after all.
         quickest_s = min(flown.duration_s for _, flown in starts)
         for chosen, flown in starts:
             if flown.duration_s <= quickest_s * (1 + _CLOSE) or (search.best is None and self._attempts > 1):
                 self._polish(chosen, flown, speed_mps)
-        return self._deserves_another(before, speed_mps)
+        return self._deserves_another(before)
 
     def battery_remedies(self) -> list[str]:
         """Changes with which the most frugal schedule found would be a plan."""
@@ -68,16 +71,14 @@ class Planner:
         need_j = problem.usable_battery_j + (aloft_j * (1 + _REMEDY_SPARE) - model.budget_j)
         return battery_remedies(problem, need_j, unscaled_j=self._unscaled_j())
 
-    def _deserves_another(self, before: Flown | None, speed_mps: Array) -> bool:
+    def _deserves_another(self, before: Flown | None) -> bool:
         """A second attempt is always made once a battery has proved short. Others must follow a gain, and be cheap."""
         best = self._best
-        if best is None or self._attempts >= _MOST_ATTEMPTS:
+        if best is None or self._attempts >= len(_EVENNESS):
             return False
-        if self._attempts == 1 and (best.overdraft_s or np.any(speed_mps != self._speed_mps)):
+        if self._attempts == 1 and self._is_short:
             return True
-        gained = before is None or before.duration_s + before.overdraft_s > (best.duration_s + best.overdraft_s) * (
-            1 + _GAIN
-        )
+        gained = before is None or before.duration_s > best.duration_s * (1 + _GAIN) or before.overdraft_s
         return bool(best.overdraft_s or gained) and self._attempts * self._legs < _ATTEMPT_WORK
 
     def _flown(self, router: Router, target: IntArray) -> Flown:
@@ -116,7 +117,9 @@ class Planner:
         powers_w = np.array([self._power_w(own) for own in speeds_mps])
         affordable_w = np.maximum(model.budget_j / polish.best.duration_s, powers_w.min(axis=0))
         cruise_mps = np.max(speeds_mps, axis=0, where=powers_w <= affordable_w, initial=0)
-        self._speed_mps = np.where(start.schedule.energy_j > model.budget_j, cruise_mps, self._speed_mps)
+        is_short = start.schedule.energy_j > model.budget_j
+        self._speed_mps = np.where(is_short, cruise_mps, self._speed_mps)
+        self._is_short |= bool(is_short.any())
         self._price_s_per_j = polish.price_s_per_j
 
     def _weights(self) -> Array:
@@ -139,10 +142,4 @@ class Planner:
 
     def _time_left_s(self) -> float:
         search = self._search
-        return (
-            0.0
-            if search.finished
-            else math.inf
-            if search.time_limit_s is None
-            else search.time_limit_s - search.elapsed_s
-        )
+        return 0.0 if search.finished else (search.time_limit_s or math.inf) - search.elapsed_s

@@ -77,9 +77,8 @@ class Polish:
                 continue
             self.price_s_per_j = (self.price_s_per_j + step.price_s_per_j) / 2
             # The next step is likely to err as this one did, so it aims lower by as much.
-            spare_j = np.maximum(self._now.schedule.energy_j - step.energy_j, spare_j / 4) + 1e-6 * np.abs(
-                model.budget_j
-            )
+            error_j = self._now.schedule.energy_j - step.energy_j
+            spare_j = np.maximum(error_j, spare_j / 4) + 1e-6 * np.abs(model.budget_j)
             if self._now.beats(self.best):
                 self.best = self._now
                 yield self.best

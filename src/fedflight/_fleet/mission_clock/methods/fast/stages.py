@@ -60,9 +60,8 @@ class Stages:
             uavs, starts, ends = (index[unknown][first] for index in np.broadcast_arrays(uav, start, end))
             joined = np.isfinite(self._airways.detour_m[starts, ends] + self._airways.detour_m[self.home[uavs], starts])
             found_s = np.full(len(fresh), np.inf)
-            found_s[joined] = self.turns(np.full(joined.sum(), round_), uavs[joined], starts[joined], ends[joined])[
-                :, 0
-            ]
+            turns = self.turns(np.full(joined.sum(), round_), uavs[joined], starts[joined], ends[joined])
+            found_s[joined] = turns[:, 0]
             durations_s[unknown] = found_s[back]
             kept = fresh[joined] % len(self._keys)
             self._keys[kept], self._durations_s[kept] = fresh[joined], found_s[joined]

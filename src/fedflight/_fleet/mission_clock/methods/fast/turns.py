@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._fleet.compiled import kernel, routine
 from fedflight._fleet.mission_clock.methods.fast.model import Model
 from fedflight._fleet.mission_clock.methods.fast.motion import Radio, flight_s, radio_of, rate_here, send
+from fedflight._numerics.compiled import allocating_kernel, routine
 
 Point = tuple[float, float]
 
@@ -17,7 +17,7 @@ _ROOT_STEPS = 12
 _ROOT_TOLERANCE = 2e-4
 
 
-@kernel
+@allocating_kernel
 def best_turns(
     model: Model,
     places_m: Array,
@@ -47,12 +47,8 @@ def best_turns(
         way = (start, end, speed_mps[uav], model.wind_mps, detour_m[i, j] / speed_mps[uav])
         window = (model.training_s[rounds[leg], uav], tail_s)
         hold_s = _turn_in_time(uplink, knots, way, window, deepest_m, max(highest_m, deepest_m))
-        turns[leg, 0], turns[leg, 1], turns[leg, 2], turns[leg, 3] = (
-            knots[2, 0] + hold_s,
-            knots[1, 1],
-            knots[1, 2],
-            hold_s,
-        )
+        turns[leg, 0], turns[leg, 3] = knots[2, 0] + hold_s, hold_s
+        turns[leg, 1], turns[leg, 2] = knots[1, 1], knots[1, 2]
     return turns
 
 
