@@ -20,7 +20,7 @@ class Landmarks:
 
 @dataclass(frozen=True, eq=False)
 class Phase:
-    """One activity in every round: `start_s` and `end_s` have shape (round, lane)."""
+    """One activity, with a row for each time that it occurs (mostly once a round) and a column for each lane."""
 
     name: str
     start_s: Array

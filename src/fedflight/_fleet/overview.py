@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fedflight._core.arrays import BoolArray
 from fedflight._core.explanation import Landmarks, counted
 from fedflight._fleet.fleet import Fleet
 
@@ -19,3 +20,9 @@ def landmarks(fleet: Fleet) -> tuple[Landmarks, ...]:
         Landmarks("home", "client", homes_m),
         Landmarks("base", "base", fleet.base_m[None]),
     )
+
+
+def holds_up(is_last: BoolArray, cannot_hurry: BoolArray) -> BoolArray:
+    """(round, UAV). A UAV that eases off may end with the round too, but only one that cannot hurry holds it up."""
+    is_stuck = is_last & cannot_hurry
+    return np.where(is_stuck.any(axis=1, keepdims=True), is_stuck, is_last)

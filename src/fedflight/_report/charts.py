@@ -28,7 +28,6 @@ PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY)
 # An activity keeps its colour from chart to chart.
 ACTIVITY_COLOURS = {
     "flight": BLUE,
-    "flight to target": BLUE,
     "hover": SKY,
     "take-off and landing": GREY,
     "sensing": RED,

@@ -1,9 +1,13 @@
 """Who takes part in each round, and what happens when."""
 
+from typing import Any
+
 import numpy as np
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from fedflight._core.arrays import Array, BoolArray
 from fedflight._core.explanation import Schedule
 from fedflight._core.timeline import Timeline
 from fedflight._report import charts
@@ -33,7 +37,7 @@ def participation_chart(timeline: Timeline) -> Markup:
 
 
 def schedule_chart(schedule: Schedule) -> Markup:
-    return _rounds_chart(schedule) if len(schedule.lanes) == 1 else _lanes_chart(schedule)
+    return _rounds_chart(schedule) if schedule.holds_up is None else _lanes_chart(schedule, schedule.holds_up)
 
 
 def _rounds_chart(schedule: Schedule) -> Markup:
@@ -42,10 +46,7 @@ def _rounds_chart(schedule: Schedule) -> Markup:
     rounds, half_high = np.arange(count)[:, None], max(0.5, count / 150)
     with charts.chart(3.8) as figure:
         axes = figure.subplots()
-        for phase in schedule.phases:
-            if (phase.end_s - phase.start_s).max() > 1e-6:
-                spans = phase.start_s, phase.end_s, rounds - half_high, rounds + half_high
-                axes.add_collection(charts.boxes(*spans, color=charts.ACTIVITY_COLOURS[phase.name], label=phase.name))
+        _draw_phases(axes, schedule, rounds, half_high)
         axes.set(xlabel="mission time (s)", ylabel="round", xlim=(0, None), ylim=(count - 1 + half_high, -half_high))
         axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid()
@@ -53,21 +54,25 @@ def _rounds_chart(schedule: Schedule) -> Markup:
         return charts.inline_svg(figure, "Timeline of the mission")
 
 
-def _lanes_chart(schedule: Schedule) -> Markup:
+def _lanes_chart(schedule: Schedule, holds_up: BoolArray) -> Markup:
+    """A fleet's clock, with a row for each UAV."""
     lanes = np.arange(len(schedule.lanes))
     half_high = 0.38 if len(lanes) <= 60 else 0.5
     with charts.chart(0.4 + charts.rows_height_in(len(lanes))) as figure:
         axes = figure.subplots()
-        for phase in schedule.phases:
-            spans = phase.start_s, phase.end_s, lanes - half_high, lanes + half_high
-            axes.add_collection(charts.boxes(*spans, color=charts.ACTIVITY_COLOURS[phase.name], label=phase.name))
-        if schedule.holds_up is not None:
-            rounds, late = np.nonzero(schedule.holds_up)
-            ends_s = next(phase for phase in schedule.phases if phase.name == "upload").end_s[rounds, late]
-            axes.scatter(
-                ends_s, late, s=12, color=charts.INK, linewidths=0, label="holds the round up", rasterized=True
-            )
+        _draw_phases(axes, schedule, lanes, half_high)
+        rounds, late = np.nonzero(holds_up)
+        ends_s = next(phase for phase in schedule.phases if phase.name == "upload").end_s[rounds, late]
+        style: dict[str, Any] = {"s": 14 if len(lanes) <= 60 else 3, "linewidths": 0, "rasterized": len(late) > 500}
+        axes.scatter(ends_s, late, color=charts.INK, label="holds the round up", **style)
         charts.name_rows(axes, schedule.lanes)
         axes.set(xlabel="time (s)", xlim=(0, None))
         charts.legend_below(figure)
         return charts.inline_svg(figure, "Phases of each UAV in each round")
+
+
+def _draw_phases(axes: Axes, schedule: Schedule, rows: Array, half_high: float) -> None:
+    for phase in schedule.phases:
+        if (phase.end_s - phase.start_s).max() > 1e-6:
+            spans = phase.start_s, phase.end_s, rows - half_high, rows + half_high
+            axes.add_collection(charts.boxes(*spans, color=charts.ACTIVITY_COLOURS[phase.name], label=phase.name))

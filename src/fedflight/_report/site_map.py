@@ -25,6 +25,8 @@ _MARKERS: dict[str, dict[str, Any]] = {
     "end": {"marker": "s", "color": charts.INK, "zorder": 6, "s": 55},
     "stop": {"marker": "D", "zorder": 5},
 }
+_UAV_COLOURS = (charts.RED, charts.SKY, charts.PURPLE, charts.ORANGE, charts.BLUE, charts.YELLOW)
+_NAMED_OF_MANY = 3
 _ROUND_COLOURS = ListedColormap(colormaps["inferno"](np.linspace(0.25, 0.85)))
 
 
@@ -43,13 +45,8 @@ def site_map(explanation: Explanation, timeline: Timeline) -> Markup:
     with charts.chart(1.0 + float(np.clip(4.3 * height_m / width_m, 2.2, 4.8))) as figure:
         axes = figure.subplots()
         _draw_airspace(axes, timeline)
-        is_fleet = len(explanation.paths_m) > 1
         is_open = not (timeline.no_fly or timeline.fence)
-        paths = LineCollection(
-            explanation.paths_m, color=charts.ORANGE if is_fleet else charts.INK, label="path", zorder=2.5
-        )
-        paths.set(linewidth=0.8 if is_fleet else 1.1, rasterized=len(explanation.paths_m) > 100)
-        axes.add_collection(paths, autolim=False)
+        _draw_paths(axes, explanation.paths_m, [track.id for track in timeline.tracks])
         for marks in explanation.landmarks:
             _draw_landmarks(axes, marks, span_m=max(width_m, height_m))
         axes.update_datalim([low_m, high_m])
@@ -57,7 +54,7 @@ def site_map(explanation: Explanation, timeline: Timeline) -> Markup:
         axes.set_aspect("equal", adjustable="datalim")
         axes.locator_params(nbins=5)
         axes.set(xlabel="east (m)", ylabel="north (m)")
-        charts.legend_below(figure, columns=5 if is_open else 4)
+        charts.legend_below(figure, columns=5 if is_open and len(timeline.tracks) < 2 else 4)
         return charts.inline_svg(figure, "Map of the mission")
 
 
@@ -72,6 +69,22 @@ def _draw_airspace(axes: Axes, timeline: Timeline) -> None:
         axes.fill(*timeline.fence.corners_m.T, fill=False, edgecolor=charts.RED, linestyle="--", label="fence")
     # The view follows the mission, and far zones must not shrink it.
     axes.ignore_existing_data_limits = True
+
+
+def _draw_paths(axes: Axes, paths_m: tuple[Array, ...], ids: list[str]) -> None:
+    """A few UAVs get a colour and a name each. Of many, a few stand out in front, since a tangle shows no route."""
+    if len(paths_m) == 1:
+        axes.add_collection(LineCollection(paths_m, color=charts.INK, linewidth=1.1, label="path", zorder=2.5), False)
+        return
+    named = 0 if not ids else len(ids) if len(ids) <= len(_UAV_COLOURS) else _NAMED_OF_MANY
+    for path_m, name, colour in zip(paths_m[:named], ids, _UAV_COLOURS, strict=False):
+        # The space keeps matplotlib from hiding an id that starts with an underscore.
+        line = LineCollection([path_m], color=colour, linewidth=1.2, label=f" {charts.shortened(name, 8)}", zorder=2.6)
+        axes.add_collection(line, autolim=False)
+    if rest_m := paths_m[named:]:
+        rest = LineCollection(rest_m, color=charts.GREY, label="other paths" if named else "path", zorder=2.5)
+        rest.set(linewidth=0.6, alpha=0.45 if named else 1, rasterized=len(rest_m) > 100)
+        axes.add_collection(rest, autolim=False)
 
 
 def _draw_landmarks(axes: Axes, marks: Landmarks, span_m: float) -> None:

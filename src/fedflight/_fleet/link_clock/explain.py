@@ -53,15 +53,13 @@ def _schedule(problem: Problem, decisions: Decisions, outcome: Evaluation) -> Sc
     for name, phase_s in lasting_s.items():
         phases.append(Phase(name, start_s, start_s + phase_s))
         start_s = start_s + phase_s
-    # A UAV that slows down to save energy ends with the round too, but only one that cannot hurry holds it up.
     nearly = 1 - BINDING_SLACK
     is_drained = outcome.spent_j.sum(axis=0) >= nearly * problem.each("energy_budget_j")
     is_flat_out = (decisions.cpu_hz >= nearly * problem.max_cpu_hz) & (
         decisions.uplink_power_w.min(axis=2) >= nearly * problem.max_power_w
     )
     is_last = slack_s <= BINDING_SLACK * outcome.round_s[:, None]
-    is_stuck = is_last & (is_drained | is_flat_out)
-    return Schedule(problem.ids, tuple(phases), np.where(is_stuck.any(axis=1, keepdims=True), is_stuck, is_last))
+    return Schedule(problem.ids, tuple(phases), overview.holds_up(is_last, is_drained | is_flat_out))
 
 
 def _caveats(problem: Problem, decisions: Decisions, outcome: Evaluation) -> tuple[str, ...]:

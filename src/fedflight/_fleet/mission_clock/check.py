@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedflight._core.arrays import Array, IntArray
+from fedflight._core.arrays import Array
 from fedflight._core.verdict import Audit, Verdict
 from fedflight._fleet.check import audit_settings, audit_targets, cells
 from fedflight._fleet.mission_clock.evaluate import Evaluation, evaluate
@@ -35,18 +35,14 @@ def _ends(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
 
 def _flight(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
     paths, uavs = outcome.paths, np.arange(problem.uavs)
-    cell_of_piece = _round_of_piece(outcome), paths.uav
-    fastest_mps = np.zeros((problem.rounds, problem.uavs))
-    np.maximum.at(fastest_mps, cell_of_piece, outcome.airspeed_mps)
-    audit.at_most("airspeed", fastest_mps, problem.max_speed_mps, "m/s", key="uavs.max_speed", **cells(problem))
+    audit.at_most("airspeed", outcome.fastest_mps, problem.max_speed_mps, "m/s", key="uavs.max_speed", **cells(problem))
     audit.at_most("battery energy", outcome.battery_j, problem.usable_battery_j, "J", key="uavs.battery", devices=uavs)
     if problem.scenario.airspace.is_open:
         return
     from fedflight._physics.clearance import trespass_m  # Shapely is slow to import.
 
     for name, strays_m in trespass_m(problem.scenario.airspace, paths.start_m, paths.end_m).items():
-        total_m = np.zeros_like(fastest_mps)
-        np.add.at(total_m, cell_of_piece, strays_m)
+        total_m = outcome.by_round(np.add, strays_m)
         audit.at_most(f"trespass on the {name}", total_m, 0, "m", **cells(problem), scale=1)
 
 
@@ -81,13 +77,6 @@ def _separation_warnings(problem: Problem, outcome: Evaluation) -> list[str]:
             f"{approach.time_s:.1f} s. Altitudes that differ by the separation keep them apart."
         )
     return warnings
-
-
-def _round_of_piece(outcome: Evaluation) -> IntArray:
-    """A piece belongs to the round that the UAV last began to sense for. The way out belongs to the first."""
-    paths, starts_s = outcome.paths, outcome.events.sensing_start_s
-    begun = [np.searchsorted(np.sort(own_s), paths.end_s[paths.of(u)]) for u, own_s in enumerate(starts_s.T)]
-    return np.maximum(np.concatenate(begun) - 1, 0)
 
 
 def _distance_while_sensing_m(problem: Problem, decisions: Decisions, outcome: Evaluation) -> Array:

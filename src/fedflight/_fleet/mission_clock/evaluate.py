@@ -1,6 +1,7 @@
 """What follows from a plan: the time of every event, and each UAV's energy."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -59,6 +60,19 @@ class Evaluation:
         """All that each UAV's battery pays."""
         return np.sum(list(self.energy_parts_j().values()), axis=0)
 
+    @property
+    def fastest_mps(self) -> Array:
+        """The highest airspeed of each (round, UAV)."""
+        return self.by_round(np.maximum, self.airspeed_mps)
+
+    def by_round(self, combine: np.ufunc, of_pieces: Array) -> Array:
+        """(round, UAV). A piece belongs to the round whose sensing began last, and the way out to the first."""
+        paths, starts_s = self.paths, self.events.sensing_start_s
+        begun = [np.searchsorted(np.sort(own_s), paths.end_s[paths.of(u)]) for u, own_s in enumerate(starts_s.T)]
+        combined = np.zeros_like(starts_s)
+        combine.at(combined, (np.maximum(np.concatenate(begun) - 1, 0), paths.uav), of_pieces)
+        return combined
+
     def energy_parts_j(self) -> dict[str, Array]:
         """The parts of `battery_j` by name, each (UAV,)."""
         paths, holds = self.paths, ~self.paths.velocity_mps.any(axis=1)
@@ -72,14 +86,12 @@ class Evaluation:
         }
 
     def phases_s(self) -> dict[str, tuple[Array, Array]]:
-        """The start and the end of each phase by name, in order, each (round, UAV).
+        """The start and the end of each phase by name, each with a column for each UAV. They tile its time.
 
-        They tile a UAV's time up to its last download. "flight to target" is what remains of the way once it has
-        the previous download, since it also flies during every phase but sensing.
+        "flight" is what remains of a way once the UAV has its download, since it may fly in any phase but sensing.
         """
-        events = self.events
+        events, takeoff_s, home_s = self.events, self.problem.takeoff_s, self.paths.end_s[self.paths.last]
         edges = np.broadcast_arrays(
-            np.vstack([self.problem.takeoff_s, events.download_end_s[:-1]]),
             events.sensing_start_s,
             events.sensing_end_s,
             events.training_end_s,
@@ -88,8 +100,12 @@ class Evaluation:
             events.base_end_s[:, None],
             events.download_end_s,
         )
-        names = ("flight to target", "sensing", "training", "upload", "waiting", "base training", "download")
-        return {name: (edges[index], edges[index + 1]) for index, name in enumerate(names)}
+        names = ("sensing", "training", "upload", "waiting", "base training", "download")
+        return {
+            "take-off and landing": (np.vstack([0 * takeoff_s, home_s]), np.vstack([takeoff_s, self.return_s])),
+            "flight": (np.vstack([takeoff_s, events.download_end_s]), np.vstack([events.sensing_start_s, home_s])),
+            **dict(zip(names, pairwise(edges), strict=True)),
+        }
 
     def closest_approach(self) -> Approach | None:
         """UAVs that share a home are compared from their first sensing to the end of their last training."""

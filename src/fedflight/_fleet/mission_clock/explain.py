@@ -4,7 +4,7 @@ from fedflight._core import units
 from fedflight._core.explanation import EnergyAccount, Explanation, Phase, Schedule, field_caveats
 from fedflight._core.verdict import BINDING_SLACK
 from fedflight._fleet import overview
-from fedflight._fleet.mission_clock.evaluate import evaluate
+from fedflight._fleet.mission_clock.evaluate import Evaluation, evaluate
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
 
@@ -17,8 +17,6 @@ def explain(problem: Problem, decisions: Decisions) -> Explanation:
     }
     if approach := outcome.closest_approach():
         facts["closest approach"] = units.format_quantity(round(approach.distance_m, 1), units.LENGTH)
-    spans_s, events = outcome.phases_s(), outcome.events
-    slack_s = events.base_start_s[:, None] - events.upload_end_s
     return Explanation(
         title="Fleet mission",
         subtitle=overview.describe(problem),
@@ -26,16 +24,21 @@ def explain(problem: Problem, decisions: Decisions) -> Explanation:
         landmarks=overview.landmarks(problem),
         paths_m=tuple(decisions.positions_m),
         map_note="Each UAV senses over a target, may fly toward the base while it uploads, and ends at its home.",
-        schedule=Schedule(
-            problem.ids,
-            tuple(Phase(name, *span_s) for name, span_s in spans_s.items()),
-            holds_up=slack_s <= BINDING_SLACK * outcome.duration_s / problem.rounds,
-        ),
+        schedule=_schedule(problem, outcome),
         energy=EnergyAccount(
             problem.ids, outcome.energy_parts_j(), limit_j=problem.usable_battery_j, limit_name="usable battery"
         ),
         caveats=(
-            "Paths are not planned to keep UAVs apart. The closest approach is measured, and a close one is warned of.",
+            "Paths are not planned to keep UAVs apart. The closest approach is measured in level flight only.",
             *field_caveats(fades=problem.radio.outage is not None, climbs=problem.scenario.mission.takeoff_and_landing),
         ),
     )
+
+
+def _schedule(problem: Problem, outcome: Evaluation) -> Schedule:
+    events, nearly = outcome.events, 1 - BINDING_SLACK
+    is_last = events.base_start_s[:, None] - events.upload_end_s <= BINDING_SLACK * outcome.duration_s / problem.rounds
+    is_drained = outcome.battery_j >= nearly * problem.usable_battery_j
+    is_flat_out = outcome.fastest_mps >= nearly * problem.max_speed_mps
+    phases = tuple(Phase(name, *span_s) for name, span_s in outcome.phases_s().items())
+    return Schedule(problem.ids, phases, overview.holds_up(is_last, is_drained | is_flat_out))
