@@ -64,6 +64,7 @@ def test_assignments_read_as_toml_or_else_as_text():
         ("devices.capacitance=inf", "devices.capacitance = inf must be a finite number"),
         ("learning.model_size=-1 Mb", 'learning.model_size = "-1 Mb" must be above zero'),
         ("format=2", "format = 2 is unknown"),
+        ('format="1"', "without quotes"),
         ("kind=flyingserver", "Did you mean flying-server?"),
         ("devices.sites.b.id=a", 'gives the id "a" twice'),
         ("devices.sites.b.cpu=2", "devices.sites[b].cpu = 2 has no unit"),
@@ -98,6 +99,12 @@ def test_bad_input_exits_2_names_the_key_and_keeps_earlier_output(cli, tmp_path,
 def test_bad_fleet_input_names_the_key(overrides, message):
     with pytest.raises(fedflight.InputError, match=rf"ample-20\.toml: {message}"):
         fedflight.load_scenario(CASES / "mission-clock" / "ample-20.toml", overrides)
+
+
+def test_a_line_that_is_not_toml_is_shown_with_its_hidden_characters(tmp_path):
+    (tmp_path / "s.toml").write_text(TEXT.replace("rounds = 3", "rounds =\u00a03"), encoding="utf-8")
+    with pytest.raises(fedflight.InputError, match=r"line 6.*'rounds =\\xa03'"):
+        fedflight.load_scenario(tmp_path / "s.toml")
 
 
 def test_swapped_degrees_are_caught():

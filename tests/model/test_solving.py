@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -88,3 +89,11 @@ def test_a_command_imports_only_what_it_needs(tmp_path, arguments, absent):
     code = f"import sys; from fedflight._cli.main import main; assert not main({arguments}); print(*sys.modules)"
     run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert not absent & set(run.stdout.splitlines()[-1].split())
+
+
+def test_an_id_is_printed_on_a_terminal_that_lacks_its_letters(tmp_path):
+    small_result({"devices.sites.a.id": "\u00e4"}).save(tmp_path / "p.json")
+    code = "from fedflight._cli.main import main; main(['check', 'p.json', '--set', 'devices.max_power=1 uW'])"
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=ascii_only, capture_output=True, check=True)
+    assert rb"\xe4, uplink power" in run.stdout

@@ -1,5 +1,6 @@
 """Finds the command, runs it, and turns every error into a message and an exit status."""
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -32,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a check failed or no plan was found, 2 bad input, 3 no plan exists."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     as_json = "--json" in arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # An id may not fit the terminal's encoding.
     try:
         app = build_app(choices(commands.__name__))
         return app(arguments, exit_on_error=False, print_error=False, result_action="return_value") or 0

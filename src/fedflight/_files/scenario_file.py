@@ -1,5 +1,6 @@
 """Scenario files: TOML to a validated scenario, and back."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,13 +29,18 @@ def read_toml(path: Path) -> Document:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         hint = 'A value with a unit goes in straight quotes, like "10 m/s", and a path takes forward slashes.'
-        raise InputError(f"{path}: this is not valid TOML: {error}. {hint}") from None
+        # The line's repr shows what an editor hides, such as a no-break space.
+        number, lines = re.search(r"at line (\d+)", str(error)), text.split("\n")
+        shown = f", in {lines[int(number[1]) - 1].strip()[:120]!r}" if number else ""
+        raise InputError(f"{path}: this is not valid TOML: {error}{shown}. {hint}") from None
 
 
 def require_format(document: Mapping[str, Any], known: int = FORMAT) -> None:
     version = document.get("format")
     if version is None:
         raise InputError(f"format is missing. Add format = {known} at the top.")
+    if version == str(known):
+        raise InputError(f'format = "{known}" is text. Write it as a number, without quotes.')
     if version != known or isinstance(version, bool):
         raise InputError(f"format = {version!r} is unknown. This fedflight reads format {known}; a newer one may help.")
 

@@ -1,6 +1,8 @@
 """CSV files of samples with a label column, and of the devices that samples belong to."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -43,6 +45,9 @@ class Columns:
         return self.table.column(self.index[name])
 
     def numbers(self, name: str) -> Array:
+        if not any(map(is_number, cells := self.cells(name))):
+            remedy = "Delete the column, or code its values as numbers."
+            self._refuse(name, ~np.vectorize(is_blank)(cells), f"is text, and inputs are numbers. {remedy}")
         with blaming(self.path):
             values = self.table.numbers(self.index[name])
         self._refuse(name, np.isnan(values), "has no value. Fill it in, or drop the row.")
@@ -54,7 +59,7 @@ class Columns:
         if all(is_number(cell) or is_blank(cell) for cell in set(cells)):
             return self.numbers(name)
         self._refuse(name, np.array(cells) == "", "has no value. Fill it in, or drop the row.")
-        return np.array(cells)
+        return np.array(_as_usually_spelt(cells))
 
     def marked_as_test(self) -> BoolArray:
         parts = np.strings.lower(self.cells("split"))
@@ -82,3 +87,13 @@ class Columns:
         if is_wrong.any():
             with blaming(self.path):
                 raise self.table.fault(int(is_wrong.argmax()), self.index[name], text)
+
+
+def _as_usually_spelt(cells: Sequence[str]) -> list[str]:
+    """Words that differ only in case or Unicode form are one. Single letters may be classes in either case."""
+    usual: dict[str, str] = {}
+    spelling = {
+        text: usual.setdefault(unicodedata.normalize("NFKC", text).casefold() if len(text) > 1 else text, text)
+        for text, _ in Counter(cells).most_common()
+    }
+    return [spelling[cell] for cell in cells]
