@@ -17,7 +17,7 @@ from fedflight._core.training_settings import TrainingSettings
 from fedflight._training.data import uci_har
 from fedflight._training.data.features import feature_count, features_of
 from fedflight._training.data.sources import load_dataset
-from fedflight._training.data.splits import deal, hold_out, probe_rows
+from fedflight._training.data.splits import deal, probe_rows
 
 
 def load(source, modalities=(None,), **settings):
@@ -230,13 +230,6 @@ def test_the_probe_set_keeps_the_classes_proportions():
     rows = probe_rows(classes, 50, seed=3)
     assert len(set(rows)) == 50
     assert np.bincount(classes[rows]).tolist() == [30, 15, 5]
-
-
-def test_validation_is_whole_training_subjects():
-    held = hold_out(dataset_of(waves()))
-    assert len(held.train) + len(held.test) == 360
-    assert len(set(held.test.subjects)) == 2
-    assert set(held.test.subjects) == set(range(8)) - set(held.train.subjects)
 
 
 @pytest.mark.parametrize("shape", [(3, 128), (1, 16), (2, 17), (7,), (4, 3), (2, 3, 4)])

@@ -135,7 +135,7 @@ def _written(plan: Result, findings: "Findings", trade_off: "TradeOff", folder: 
     plan.save(folder / "plan.json")
     write_csv(folder / "candidates.csv", list(rows[0]), (list(row.values()) for row in rows))
     write_text(folder / "report.html", page)
-    validation = tuple(findings.chosen.accuracies)
+    validation = tuple(findings.chosen.accuracies[run] for run in range(findings.runs))
     return Design(plan, validation, trade_off.words.test_accuracy, findings.finished, folder, rows, trade_off)
 
 

@@ -33,6 +33,7 @@ class Bench:
         self.trials: dict[Candidate, Trial] = {}
         self.runs = runs
         self.work = 0.0
+        self._order = list(range(runs))
         self._material, self._space, self._runner, self._seed = material, space, runner, seed
         model = None if material.model is None else Shared(material.model)
         self._training = {"dataset": Shared(material.dataset), "model": model, "seed": seed}
@@ -51,20 +52,19 @@ class Bench:
         self._plan(fresh, DEFAULT_GAP)
         return fresh
 
-    def train(self, trials: Iterable[Trial], count: int) -> None:
-        """Bring each trial that has a plan up to `count` validation runs."""
-        wanted = [(trial, run) for trial in trials if not trial.cause for run in range(len(trial.accuracies), count)]
-        units = [Unit(runs.validate, trial.plan_inputs() | self._training | {"run": run}) for trial, run in wanted]
-        for (trial, _), found in zip(wanted, self._run(units), strict=True):
-            trial.cause = trial.cause or found.get("cause")
-            if not trial.cause:
-                trial.accuracies.append(found["accuracy"])
-                self.work += found["work"]
+    def measure(self, trial: Trial) -> None:
+        """Give the trial all the validation runs that it lacks."""
+        self._validate(trial, self._lacking(trial))
 
     def confirm(self, trial: Trial, accuracy: float) -> bool:
-        """Whether every run reaches `accuracy`. One goes first and then two at a time, until any does not."""
-        while not trial.cause and trial.low >= accuracy and len(trial.accuracies) < self.runs:
-            self.train([trial], min(len(trial.accuracies) + 2 if trial.accuracies else 1, self.runs))
+        """Whether every run reaches `accuracy`. One goes first and then two at a time, until any does not.
+
+        A hard fold or split is hard for most candidates, so the run that dropped the last one goes first.
+        """
+        while not trial.cause and trial.low >= accuracy and (lacking := self._lacking(trial)):
+            self._validate(trial, lacking[: 2 if trial.accuracies else 1])
+            if not trial.cause and trial.low < accuracy:
+                self._order.sort(key=lambda run: trial.accuracies.get(run) != trial.low)
         return trial.reaches(accuracy, self.runs)
 
     def in_one_place(self, *, probe_only: bool) -> list[float]:
@@ -77,6 +77,17 @@ class Bench:
             if all("accuracy" in each for each in found):
                 ways.append([each["accuracy"] for each in found])
         return max(ways, key=fmean, default=[])
+
+    def _lacking(self, trial: Trial) -> list[int]:
+        return [] if trial.cause else [run for run in self._order if run not in trial.accuracies]
+
+    def _validate(self, trial: Trial, wanted: Sequence[int]) -> None:
+        units = [Unit(runs.validate, trial.plan_inputs() | self._training | {"run": run}) for run in wanted]
+        for run, found in zip(wanted, self._run(units), strict=True):
+            trial.cause = trial.cause or found.get("cause")
+            if not trial.cause:
+                trial.accuracies[run] = found["accuracy"]
+                self.work += found["work"]
 
     def _drafted(self, candidate: Candidate) -> Trial:
         try:

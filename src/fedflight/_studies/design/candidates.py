@@ -68,7 +68,7 @@ def leaner(candidate: Candidate) -> list[Candidate]:
 
 def stronger(candidate: Candidate) -> list[Candidate]:
     """Steps that may learn better in the same rounds."""
-    moves = [candidate.scaled(samples=2), candidate.scaled(width=2)]
+    moves = [candidate.scaled(samples=4 if candidate.descends else 2), candidate.scaled(width=2)]
     moves += [candidate.scaled(ridge=factor) for factor in (0.1, 10)]
     if candidate.descends:
         moves += [candidate.scaled(learning_rate=factor) for factor in (0.25, 3)]

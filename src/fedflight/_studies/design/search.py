@@ -13,8 +13,8 @@ from fedflight._studies.design.trials import Trial
 _CLIMB_RATIO = 2.0
 # A miss is tuned only if it would save this share, since stronger settings cost something too.
 _WORTH_TUNING = 0.02
-# In the units of `Bench.work`: about a minute of one core for the built-in MLP, and two.
-_TUNING_WORK, _TRIMMING_WORK = 80_000, 160_000
+# In the units of `Bench.work`: each is about a minute of one core for the built-in MLP.
+_TUNING_WORK, _TRIMMING_WORK = 60_000, 100_000
 _MOST_TRIMS, _MOST_TUNINGS = 24, 5
 _FINALISTS = 3
 
@@ -50,7 +50,7 @@ class Designer:
         """Strengthen each rule's nearest miss among those that are cheaper than the best, most promising first."""
         most_work = self._bench.work + _TUNING_WORK
         misses = [trial for trial in self._trained() if trial.cost < self._best_cost * (1 - _WORTH_TUNING)]
-        for trial in _first_of_each_rule(sorted(misses, key=lambda trial: -trial.accuracies[0])):
+        for trial in _first_of_each_rule(sorted(misses, key=lambda trial: -trial.low)):
             if trial.cost < self._best_cost and self._bench.work < most_work:
                 self._strengthen(trial, most_work)
 
@@ -89,7 +89,7 @@ class Designer:
     def _strengthen(self, leader: Trial, most_work: float) -> None:
         """Move to the neighbour whose worst run is best, for as long as that improves and misses."""
         bench = self._bench
-        bench.train([leader], bench.runs)
+        bench.measure(leader)
         for _ in range(_MOST_TUNINGS):
             start = leader
             for rival in self._cheaper(stronger(_candidate(start)), self._best_cost):

@@ -23,7 +23,7 @@ from fedflight._studies.design.candidates import CLOSED_FORM, COARSEST_BITS, LAS
 from fedflight._studies.design.material import Material
 from fedflight._training.descent import Recipe
 
-_OPENING_STEPS, _OPENING_SAMPLES, _OPENING_BITS = 20, 128, 8
+_OPENING_STEPS, _OPENING_SAMPLES, _OPENING_BITS = 20, 32, 8
 _MOST_STEPS, _MOST_BATCH = 160, 512
 _WIDTHS = (4, 256)
 _RIDGES = (1e-6, 10.0)
@@ -63,9 +63,13 @@ class Space(ABC):
         return [replace(bare, rounds=rounds) for rounds in (*self._opening_rounds(bare)[:2], rival.rounds)]
 
     def allowed(self, candidates: Iterable[Candidate]) -> list[Candidate]:
-        """Each brought within the search's limits, once. One that makes no sense is left out."""
+        """Each brought within the search's limits, once. One with too few laps or too many rounds is left out."""
         clipped = (self._clipped(candidate) for candidate in candidates)
-        return [each for each in dict.fromkeys(clipped) if each.rounds >= each.laps >= _least_laps(each.algorithm)]
+        return [
+            each
+            for each in dict.fromkeys(clipped)
+            if _least_laps(each.algorithm) <= each.laps <= each.rounds <= self._most_rounds
+        ]
 
     def scenario(self, candidate: Candidate) -> Scenario:
         """It has the payloads and the local steps that the rule really needs. Raises InputError if the rule cannot."""
@@ -128,7 +132,6 @@ class Space(ABC):
         most_samples = min(int(self._material.held.max()), _MOST_BATCH if candidate.descends else candidate.samples)
         return replace(
             candidate,
-            rounds=min(candidate.rounds, self._most_rounds),
             samples=min(candidate.samples, most_samples),
             local_steps=min(candidate.local_steps, _MOST_STEPS),
             width=candidate.width and min(max(candidate.width, min(_WIDTHS[0], own_width)), max(_WIDTHS[1], own_width)),

@@ -72,7 +72,7 @@ def explore(
 
     def measure_reference() -> None:
         (findings.reference,) = bench.plan_in_full([Trial(None, material.scenario)])
-        bench.train([findings.reference], runs)
+        bench.measure(findings.reference)
 
     # What a user would miss most under a time limit comes first.
     stages: list[tuple[str, Callable[[], None]]] = [

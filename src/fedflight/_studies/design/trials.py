@@ -20,14 +20,14 @@ _PROVENANCE = ("method", "seed", "lower_bound", "bound", "stop_reason", "solve_s
 class Trial:
     """`result` is a plan file's table of that name, and `decisions` its JSON. The reference plan has no `candidate`.
 
-    `accuracies` are those of the first validation runs, in order. `cause` says why there is no plan, or no more runs.
+    `accuracies` has that of each validation run so far. `cause` says why there is no plan, or no more runs.
     """
 
     candidate: Candidate | None
     scenario: Scenario | None = None
     result: Document = field(default_factory=dict)
     decisions: str = ""
-    accuracies: list[float] = field(default_factory=list)
+    accuracies: dict[int, float] = field(default_factory=dict)
     cause: str | None = None
 
     @property
@@ -45,7 +45,7 @@ class Trial:
     @property
     def low(self) -> float:
         """The lower end of the spread. It can only fall with more runs, so a trial can be dropped at once."""
-        return 0.0 if self.cause else min(self.accuracies, default=1.0)
+        return 0.0 if self.cause else min(self.accuracies.values(), default=1.0)
 
     def reaches(self, accuracy: float, runs: int) -> bool:
         return len(self.accuracies) == runs and self.low >= accuracy
@@ -67,6 +67,7 @@ class Trial:
         settings = asdict(self.candidate) if self.candidate else self._own_settings()
         if self.candidate and self.candidate.descends and self.has_plan:
             settings["samples"] = self._training.batch_size
+        accuracies = self.accuracies.values()
         return {
             "status": status,
             **settings,
@@ -74,9 +75,9 @@ class Trial:
             "unit": self.result.get("unit"),
             "lower_bound": self.result.get("lower_bound"),
             "runs": len(self.accuracies),
-            "accuracy": fmean(self.accuracies) if self.accuracies else None,
-            "accuracy_low": min(self.accuracies, default=None),
-            "accuracy_high": max(self.accuracies, default=None),
+            "accuracy": fmean(accuracies) if accuracies else None,
+            "accuracy_low": min(accuracies, default=None),
+            "accuracy_high": max(accuracies, default=None),
             "cause": self.cause,
         }
 

@@ -43,7 +43,7 @@ def _folds(samples: Samples, rng: np.random.Generator) -> IntArray:
     owners = _owners(samples)
     order = np.lexsort((rng.random(len(samples)), owners))
     # Each owner keeps a sample in every fold's training data.
-    is_spare = np.diff(owners[order], prepend=-1) == 0
+    is_spare = (np.diff(owners[order], prepend=-1) == 0) | (samples.owners is None)
     folds = np.full(len(samples), _NEVER_HELD_OUT)
     folds[order[is_spare]] = np.arange(is_spare.sum()) % count
     return folds

@@ -1,7 +1,6 @@
-"""Dividing samples: among devices, into the base's probe set, and into data held out for validation."""
+"""Dividing samples: among devices, into the base's probe set, and into a table's test part."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,8 @@ from numpy.typing import NDArray
 from fedflight._core.arrays import BoolArray, IntArray
 from fedflight._core.errors import InputError
 from fedflight._core.training_settings import TrainingSettings
-from fedflight._training.data.dataset import Dataset, Samples
+from fedflight._training.data.dataset import Samples
 from fedflight._training.randomness import Purpose, stream
-
-
-def hold_out(dataset: Dataset, share: float = 0.25, seed: int = 0) -> Dataset:
-    """A dataset that tests on part of the training data, by whole subjects if there are any. It has no test sample."""
-    train = dataset.train
-    is_held = held_out(len(train), train.subjects, share, seed)
-    kept, held = train.take(np.flatnonzero(~is_held)), train.take(np.flatnonzero(is_held))
-    return replace(dataset, train=kept, test=held, test_rows=None)
 
 
 def held_out(count: int, subjects: NDArray[Any] | None, share: float, seed: int) -> BoolArray:

@@ -1,0 +1,99 @@
+"""What `fedflight design` finds and what it takes, as a Markdown table.
+
+    python benchmarks/design.py [ROW ...] --data PATH [--workers N] [--picture FILE] [--keep FOLDER]
+
+`--data` is any value of `training.data`. Each design is the real command, in a new folder. Its plan is then checked,
+and trained with three seeds that the search never used. `--picture` draws the first row's trade-off.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import fedflight
+from fedflight._report import wording
+from fedflight._report.design_wording import settings
+
+CASES = Path(__file__).parent / "cases"
+FRESH_SEEDS = (101, 102, 103)
+GRADIENT_RULES = ("fedavg", "latest-update", "last-lap-refit")
+# A case, a target, the rules to try, and data to use in place of --data.
+ROWS = {
+    "far-pairs-6": ("design/far-pairs-6", 0.88, (), None),
+    "clusters-12": ("design/clusters-12", 0.88, (), None),
+    "scattered-30": ("design/scattered-30", 0.88, (), None),
+    "tight-20": ("mission-clock/tight-20", 0.9, (), None),
+    "far-pairs-6-watch": ("design/far-pairs-6", 0.75, (), "watch"),
+    "far-pairs-6-gradients": ("design/far-pairs-6", 0.88, GRADIENT_RULES, None),
+}
+
+
+def children_cpu_s():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measured(arguments):
+    """The CPU seconds and the peak memory in GB of the command and all its workers together."""
+    start_s, peak_bytes = children_cpu_s(), 0
+    command = [Path(sys.executable).with_name("fedflight"), *map(str, arguments)]
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family))
+            time.sleep(0.25)
+    if process.returncode:
+        sys.exit(f"The design ended with exit status {process.returncode}.")
+    return children_cpu_s() - start_s, peak_bytes / 1e9
+
+
+def run_row(name, options, folder):
+    case, target, rules, data = ROWS[name]
+    scenario = CASES / f"{case}.toml"
+    overrides = {"training.data": data or options.data, "training.split": "two-classes"}
+    flags = [f"--set={key}={value}" for key, value in overrides.items()] + [f"--algorithm={rule}" for rule in rules]
+    cpu_s, peak_gb = measured(["design", scenario, "--accuracy", target, "-o", folder, *flags, *options.worker_flags])
+
+    # Every run is stored by now, so this only reads them.
+    found = fedflight.design(scenario, folder, accuracy=target, algorithms=rules, overrides=overrides, workers=0)
+    assert fedflight.check(folder / "plan.json").feasible
+    fresh = [fedflight.train(folder / "plan.json", seed=seed, controls=False).accuracy[-1] for seed in FRESH_SEEDS]
+    words = found._trade_off.words
+    cells = [
+        f"`{name}`",
+        f"{target:.0%}",
+        f"{words.cost(words.reference)}, {words.reference['accuracy']:.1%}",
+        f"{words.cost(words.chosen)}: {settings(words.chosen)}",
+        wording.percent(found.plan.gap),
+        f"{np.mean(found.validation):.1%} ({min(found.validation):.1%})",
+        f"{np.mean(fresh):.1%}",
+        f"{cpu_s:.0f} s, {peak_gb:.2f} GB",
+    ]
+    print(f"| {' | '.join(cells)} |", flush=True)
+    return found
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("rows", nargs="*")
+    parser.add_argument("--data", required=True)
+    parser.add_argument("--workers", dest="worker_flags", type=lambda count: ["--workers", count], default=[])
+    parser.add_argument("--picture", type=Path)
+    parser.add_argument("--keep", type=Path, help="Leave each design in a folder inside this one.")
+    arguments = parser.parse_args()
+    print("| Row | Target | Own plan | Design | Gap | Validation (worst) | Test, fresh seeds | CPU, memory |")
+    print("|---" * 8 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for index, row in enumerate(arguments.rows or ROWS):
+            design = run_row(row, arguments, (arguments.keep or Path(scratch)) / row)
+            if arguments.picture and index == 0:
+                design._trade_off.save_chart(arguments.picture)

@@ -1,0 +1,58 @@
+"""The search on made-up accuracies, for which the cheapest design is known."""
+
+import pytest
+from support.designs import site
+from support.training import waves
+
+pytest.importorskip("torch")
+
+import fedflight
+from fedflight._missions.learning import dataset_for
+from fedflight._studies.design import runs
+from fedflight._studies.design.material import Material
+from fedflight._studies.design.study import explore
+from fedflight._studies.runner import Runner
+
+
+@pytest.fixture
+def search(tmp_path, monkeypatch):
+    """Explores with an accuracy that is a function of the scenario and the run."""
+
+    def run_search(accuracy, algorithms):
+        def validate(scenario, run, **_):
+            return {"accuracy": accuracy(fedflight.load_scenario(scenario), run), "work": 1}
+
+        monkeypatch.setattr(runs, "validate", validate)
+        monkeypatch.setattr(runs, "validate_in_one_place", lambda **_: {"accuracy": 1})
+        scenario = fedflight.load_scenario(site())
+        material = Material.of(scenario, dataset_for(scenario, waves()), None, seed=0)
+        options = {"target": 0.9, "algorithms": algorithms, "seed": 0, "runs": 5, "on_progress": None}
+        return explore(material, Runner(tmp_path, workers=0), **options)
+
+    return run_search
+
+
+def test_it_climbs_past_the_least_mission_that_learns_and_trims_back_to_it(search):
+    def accuracy(scenario, run):
+        return 0.95 if scenario.mission.rounds >= 5 and scenario.learning.laps >= 2 else 0.5
+
+    chosen = search(accuracy, ["fedavg"]).chosen.candidate
+    assert (chosen.rounds, chosen.laps) == (5, 2)
+
+
+def test_it_tunes_a_short_mission_before_it_settles_for_a_long_one(search):
+    def accuracy(scenario, run):
+        return 0.95 if scenario.learning.laps >= 2 or (scenario.training.learning_rate or 1) < 0.02 else 0.5
+
+    chosen = search(accuracy, ["fedavg"]).chosen.candidate
+    assert (chosen.rounds, chosen.laps, chosen.learning_rate) == (2, 1, 0.0125)
+
+
+def test_one_bad_run_drops_a_candidate_and_then_goes_first(search):
+    def accuracy(scenario, run):
+        return 0.89 if run == 4 and scenario.mission.rounds < 8 else 0.99
+
+    findings = search(accuracy, ["fedavg"])
+    assert findings.chosen.candidate.rounds == 8
+    assert list(findings.trials[0].accuracies) == [0, 1, 2, 3, 4]
+    assert [4] in (list(trial.accuracies) for trial in findings.trials)
