@@ -64,7 +64,7 @@ def run_row(name, options, folder):
     cpu_s, peak_gb = measured(["design", scenario, "--accuracy", target, "-o", folder, *flags, *options.worker_flags])
 
     # Every run is stored by now, so this only reads them.
-    found = fedflight.design(scenario, folder, accuracy=target, algorithms=rules, overrides=overrides, workers=0)
+    found = fedflight.design(scenario, folder, accuracy=target, algorithms=rules, overrides=overrides)
     assert fedflight.check(folder / "plan.json").feasible
     fresh = [fedflight.train(folder / "plan.json", seed=seed, controls=False).accuracy[-1] for seed in FRESH_SEEDS]
     words = found._trade_off.words

@@ -197,7 +197,7 @@ def test_the_users_own_model_arrays_and_split(tmp_path):
     history = fedflight.train(tmp_path / "plan.json", model=model, controls=False)
     assert history.accuracy[-1] == found.test_accuracy > 0.75
     assert (history.record.split, history.record.payload_note) == ("own", None)
-    assert set(history.predictions) == {"same", "opposite"}
+    assert history.predict(x[500:]).tolist() == history.predictions.tolist()
 
 
 def test_a_fleet_gets_the_shortest_mission_and_hears_if_its_probe_set_would_do(tmp_path):

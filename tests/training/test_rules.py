@@ -289,6 +289,15 @@ def test_the_last_lap_fits_ridge_regression_on_the_frozen_encoder():
     assert [cost.local_steps for cost in run.rule.costs([5] * 4)] == [5, 5, 1, 1]
 
 
+@pytest.mark.parametrize("algorithm", ["fedavg", "latest-update", "closed-form", "last-lap-refit"])
+def test_the_users_module_loads_what_was_learned_and_gives_the_same_scores(algorithm):
+    run = federation(LAPS, model=stateful, algorithm=algorithm)
+    state, module = run.finish(), stateful((4, 32), 4).eval()
+    module.load_state_dict(run.rule.learned(state))
+    scores = module(run.rule.networks["all"].inputs(run.dataset.test))
+    torch.testing.assert_close(scores, run.rule.scores(state, run.dataset.test), atol=1e-3, rtol=1e-3)
+
+
 @pytest.mark.parametrize("bits", [2, 5, 8, 16])
 def test_quantised_uploads_are_unbiased_and_within_a_step(bits):
     rng = np.random.default_rng(0)

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 
 _LEAST_SEEDS, _MOST_SEEDS = 3, 100
 _RULES = "fedflight._training.rules"
+_UNSCALED_HINT = (
+    "Your own model sees the data as it is. If the ceiling is low too, scale large inputs inside the model."
+)
 _OWN_MODEL_NOTE = (
     "This plan was designed for your own model, which a file cannot hold. "
     "Name it again to train: --model pkg.module:factory, or model= in Python."
@@ -92,17 +95,18 @@ def design(
     It writes `scenario.toml`, `plan.json`, `candidates.csv` and `report.html` into `output`, and a second call there
     does only what is missing. `algorithms` limits the learning rules that are tried. `model`, `data` and `split` are
     those of `train`. Arrays are copied into `output/design-data`, so that the scenario can name them; your own model
-    is not, and must be given to `train` again. `workers` and `scheduler` are those of `sweep`. `on_progress` gets the
-    stages that are done, their total, and the next one's name. Raises `TargetMissed` if nothing reaches the target.
+    is not, and must be given to `train` again. It runs in this process, unless given `workers` or a `scheduler`.
+    `on_progress` gets the stages that are done, their total, and the next one's name.
+    Raises `TargetMissed` if nothing reaches the target.
     """
     folder = Path(output)
     _require_sane(accuracy, seed, seeds)
     _require_room(folder, scenario)
     require_torch("Designing")
     target, seed, seeds, rules = float(accuracy), int(seed), int(seeds), _known(algorithms)
-    runner = Runner(
-        folder, workers=workers, scheduler=scheduler, time_limit_s=time_limit_s, retry_failed=True, most_units=seeds
-    )
+    # Most steps of the search wait on the one before, so workers seldom repay their memory.
+    workers = 0 if workers is None and scheduler is None else workers
+    runner = Runner(folder, workers=workers, scheduler=scheduler, time_limit_s=time_limit_s, retry_failed=True)
 
     from fedflight._studies.design.material import Material  # Torch is optional, and slow to import.
     from fedflight._studies.design.study import explore, score_on_test_set
@@ -167,7 +171,8 @@ def _shortfall(findings: "Findings", material: "Material", folder: Path) -> Targ
     trade_off, page = _trade_off(findings, material), folder / "shortfall.html"
     words = trade_off.words
     write_text(page, trade_off.page())
-    error = TargetMissed(f"{words.summary()}\n{page} shows every candidate.")
+    hints = [_UNSCALED_HINT] * (material.model is not None and bool(words.most_accurate))
+    error = TargetMissed("\n".join([*words.sentences(), *hints, f"{page} shows every candidate."]))
     error.best_accuracy = words.most_accurate["accuracy"] if words.most_accurate else None
     error.centralised_accuracy = words.centralised_accuracy
     return error

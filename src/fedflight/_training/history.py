@@ -57,9 +57,11 @@ class History:
         """What model.safetensors holds."""
         return self._rule.learned(self._state)
 
-    def predict(self, inputs: Mapping[str, Any]) -> NDArray[Any]:
-        """A label for each new sample. `inputs` has an array for each modality, shaped as in training."""
+    def predict(self, inputs: Any) -> NDArray[Any]:
+        """A label for each new sample. `inputs` maps each modality to an array, or is the array of the only one."""
         task = self._rule.task
+        if len(task.shapes) == 1 and not isinstance(inputs, Mapping):
+            inputs = {next(iter(task.shapes)): np.atleast_2d(inputs)}
         if not isinstance(inputs, Mapping) or not set(task.shapes) <= set(inputs):
             raise InputError(f"predict needs a mapping with an array for each of: {', '.join(task.shapes)}.")
         unknown = [task.labels[0]] * len(inputs[next(iter(task.shapes))])

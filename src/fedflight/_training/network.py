@@ -69,7 +69,7 @@ class Network:
         self.load(model)
         self.module.eval()
         with self.blaming_own_code():
-            chunks = [self._run_chunk(scaling.scaled(model, chunk)) for chunk in inputs.split(_CHUNK_SAMPLES)]
+            chunks = [self._run_chunk(scaling.scaled(model, chunk))[:2] for chunk in inputs.split(_CHUNK_SAMPLES)]
         embeddings, scores = map(torch.cat, zip(*chunks, strict=True))
         return embeddings, scores
 
@@ -83,15 +83,28 @@ class Network:
                 raise
             raise InputError(f"Your model failed on the data: {error!r}. Mend it, or leave it out.") from error
 
-    def _run_chunk(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        calls: list[tuple[Tensor, Tensor]] = []
+    @torch.no_grad()
+    def with_head(self, model: Mapping[str, Tensor], weight: Tensor, bias: Tensor) -> Tensors | None:
+        """`model` with these in the linear layer that gives the scores, or None if no layer can hold them."""
+        self.load(model)
+        self.module.eval()
+        head = self._run_chunk(torch.zeros(2, *self.shape))[2]
+        if head is None or head.bias is None:
+            return None
+        head.weight.copy_(weight)
+        head.bias.copy_(bias)
+        return self.weights()
+
+    def _run_chunk(self, inputs: Tensor) -> tuple[Tensor, Tensor, nn.Linear | None]:
+        """The embeddings, the scores, and the layer between them."""
+        calls: list[tuple[nn.Linear, tuple[Tensor, ...], Tensor]] = []
         layers = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
-        hooks = [layer.register_forward_hook(lambda _, given, got: calls.append((given[0], got))) for layer in layers]
+        hooks = [layer.register_forward_hook(lambda *call: calls.append(call)) for layer in layers]
         scores = self.module(inputs.to(self.device, copy=True))
         for hook in hooks:
             hook.remove()
-        embeddings = calls[-1][0] if calls and calls[-1][1].shape == scores.shape else scores
-        return embeddings.cpu(), scores.cpu()
+        head, given, _ = calls[-1] if calls and calls[-1][2].shape == scores.shape else (None, (scores,), scores)
+        return given[0].cpu(), scores.cpu(), head
 
     @cached_property
     def stacked_forward(self) -> StackedForward | None:

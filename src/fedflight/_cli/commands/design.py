@@ -3,7 +3,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from fedflight._cli import options, output, study_options
+from fedflight._cli import options, output
 from fedflight._core.errors import InputError
 
 Accuracy = Annotated[str, Parameter(help="The accuracy to reach, as a fraction such as 0.88.")]
@@ -11,6 +11,7 @@ Algorithms = Annotated[
     list[str] | None,
     Parameter(name="--algorithm", json_list=False, help="Try only this learning rule. Repeatable."),
 ]
+Workers = Annotated[int | None, Parameter(help="How many local worker processes to start. Default: none.")]
 Seeds = Annotated[int, Parameter(help="How many validation runs must each reach the accuracy.")]
 
 
@@ -22,9 +23,10 @@ def design(
     folder: options.OutputFolder,
     algorithms: Algorithms = None,
     seed: options.Seed = 0,
-    seeds: Seeds = 5,
+    seeds: Workers = Annotated[int | None, Parameter(help="How many local worker processes to start. Default: none.")]
+Seeds = 5,
     model: options.ModelName = None,
-    workers: study_options.Workers = None,
+    workers: Workers = None,
     scheduler: options.Scheduler = None,
     time_limit_s: options.TimeLimit = None,
     assignments: options.Assignments = None,

@@ -62,6 +62,15 @@ class ClosedForm(Rule):
         features = self.features(view, section_of(state, f"model/{view}"), samples)
         return ridge.logits(section_of(state, f"head/{view}"), features)
 
+    def learned(self, state: Tensors) -> Tensors:
+        """The user's lone model gets the head in its last layer, so that its module can load the result."""
+        (view, network), *others = self.networks.items()
+        if others or network.kind != "own":
+            return super().learned(state)
+        head = section_of(state, f"head/{view}")
+        weight, bias = (head[name] / head["noise"] for name in ("weight", "bias"))
+        return network.with_head(section_of(state, f"model/{view}"), weight, bias) or super().learned(state)
+
     def local_steps(self, round_index: int, planned: int) -> int:
         return 1
 

@@ -64,11 +64,17 @@ class LastLapRefit(Rule):
         return self.phase(replies[0].visit.round).aggregate(state, replies, probe)
 
     def scores(self, state: Tensors, samples: Samples) -> Tensor:
-        has_head = any(state[f"sums/{view}/counts"].any() for view in self.networks)
-        return (self.refit if has_head else self.learning).scores(state, samples)
+        return self._in_force(state).scores(state, samples)
+
+    def learned(self, state: Tensors) -> Tensors:
+        return self._in_force(state).learned(state)
 
     def local_steps(self, round_index: int, planned: int) -> int:
         return self.phase(round_index).local_steps(round_index, planned)
+
+    def _in_force(self, state: Tensors) -> Rule:
+        has_head = any(state[f"sums/{view}/counts"].any() for view in self.networks)
+        return self.refit if has_head else self.learning
 
 
 RULE = LastLapRefit
