@@ -23,8 +23,7 @@ def design(
     folder: options.OutputFolder,
     algorithms: Algorithms = None,
     seed: options.Seed = 0,
-    seeds: Workers = Annotated[int | None, Parameter(help="How many local worker processes to start. Default: none.")]
-Seeds = 5,
+    seeds: Seeds = 5,
     model: options.ModelName = None,
     workers: Workers = None,
     scheduler: options.Scheduler = None,
