@@ -65,8 +65,8 @@ def test_a_sound_plan_passes_and_its_phases_tile_its_time():
     scenario, plan = hovering()
     verdict, outcome = fedflight.check(plan, scenario), outcome_of(scenario, plan)
     assert (verdict.feasible, verdict.objective, verdict.warnings) == (True, 50, ())
-    spans_s = sum(end - start for start, end in outcome.phases_s().values())
-    assert spans_s.sum(axis=0) == pytest.approx(outcome.events.download_end_s[-1])
+    spans_s = sum((end - start).sum(axis=0) for start, end in outcome.phases_s().values())
+    assert spans_s == pytest.approx(outcome.return_s)
     assert outcome.energy_parts_j()["hover"] == pytest.approx([40 * 168.49] * 2)
 
 

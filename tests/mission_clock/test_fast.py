@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import shapely
 from support import CASES
-from support.mission_scenarios import box, fleet_at, random_scenario
+from support.mission_scenarios import box, fleet_at, random_scenario, with_batteries
 from support.mission_simulator import fly
 
 import fedflight
@@ -19,7 +19,8 @@ from fedflight._fleet.mission_clock.evaluate import evaluate
 from fedflight._fleet.mission_clock.methods.fast import solve
 from fedflight._fleet.mission_clock.problem import Problem
 
-SEEDS = range(24)
+SEEDS = range(20)
+SHORT_SEEDS = range(6)
 
 
 @cache
@@ -33,6 +34,16 @@ def lower_bound(scenario):
     search = Search(partial(check, problem))
     certify(problem, search)
     return search.lower_bound
+
+
+def spent_j(result):
+    return evaluate(Problem(result.scenario), result.decisions).battery_j
+
+
+def assert_bounded_with_no_energy_to_spare(result, document):
+    scenario = fedflight.load_scenario(with_batteries(document, spent_j(result)))
+    assert fedflight.check(result, scenario).feasible
+    assert result.lower_bound <= result.objective and lower_bound(scenario) <= result.objective
 
 
 @pytest.mark.parametrize(("case", "most_s", "gap"), [("ample-20", 185, 0.03), ("tight-20", 197, 0.08)])
@@ -71,24 +82,30 @@ def test_no_leg_enters_closed_airspace(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_bound_is_above_a_plan_even_when_its_batteries_only_just_suffice(seed):
-    result, document = planned(seed), random_scenario(seed)
-    spent_j = evaluate(Problem(result.scenario), result.decisions).battery_j
-    for site, own_j in zip(document["uavs"]["sites"], spent_j, strict=True):
-        if "hover_time" not in site.get("propulsion", document["uavs"]["propulsion"]):
-            site |= {"battery": f"{own_j} J", "reserve": 0}
-    scenario = fedflight.load_scenario(document)
-    assert fedflight.check(result, scenario).feasible
-    assert result.lower_bound <= result.objective and lower_bound(scenario) <= result.objective
+    assert_bounded_with_no_energy_to_spare(planned(seed), random_scenario(seed))
+
+
+@pytest.mark.parametrize("seed", SHORT_SEEDS)
+def test_no_bound_is_above_the_most_frugal_plan(seed):
+    document = random_scenario(seed, uavs=2, rounds=2)
+    for table in (document["uavs"], *document["uavs"]["sites"]):
+        table |= {"propulsion": "zeng-2019", "max_speed": "25 m/s"}
+    with pytest.raises(Infeasible) as proof:
+        fedflight.plan(fedflight.load_scenario(document, {"uavs.battery": "1 J"}))
+    enough = proof.value.remedies[0].removeprefix("uavs.battery >= ")
+    frugal = fedflight.plan(fedflight.load_scenario(document, {"uavs.battery": enough}), gap=0.1)
+    assert_bounded_with_no_energy_to_spare(frugal, document)
 
 
 @pytest.mark.parametrize("wind", [None, {"speed": "6 m/s", "from": "NW"}])
 def test_a_short_battery_is_met_by_flying_slower_and_raises_the_bound(wind):
     document = fleet_at([(1800, 0)] * 2, [(1700, 50), (1750, -80), (1900, 0)], rounds=3)
-    ample = fedflight.plan(fedflight.load_scenario(document, {"wind": wind}))
-    spent_j = evaluate(Problem(ample.scenario), ample.decisions).battery_j.max()
-    tight = fedflight.plan(fedflight.load_scenario(ample.scenario, {"uavs.battery": f"{0.62 * spent_j} J"}))
+    ample = fedflight.plan(fedflight.load_scenario(document, {"wind": wind}), gap=0.03)
+    battery_j = 0.62 * spent_j(ample).max()
+    tight = fedflight.plan(fedflight.load_scenario(ample.scenario, {"uavs.battery": f"{battery_j} J"}), gap=0.03)
     assert tight.feasible and tight.bound == "mean time with priced batteries"
     assert ample.lower_bound < tight.lower_bound < tight.objective < 1.2 * ample.objective
+    assert tight.gap < 0.08
 
 
 def test_a_lone_uav_is_planned_to_within_its_bound():

@@ -124,3 +124,12 @@ def written_plan(scenario, target, sensing_start_s, paths):
         "times_s": [[row[0] for row in path] for path in paths],
         "positions_m": [[list(row[1:]) for row in path] for path in paths],
     }
+
+
+def with_batteries(document, energy_j):
+    """A copy in which each UAV may spend just its `energy_j`, unless its power would change with its battery."""
+    document = copy.deepcopy(document)
+    for site, own_j in zip(document["uavs"]["sites"], energy_j, strict=True):
+        if "hover_time" not in site.get("propulsion", document["uavs"]["propulsion"]):
+            site |= {"battery": f"{own_j} J", "reserve": 0}
+    return document
