@@ -107,6 +107,12 @@ def test_a_line_that_is_not_toml_is_shown_with_its_hidden_characters(tmp_path):
         fedflight.load_scenario(tmp_path / "s.toml")
 
 
+def test_far_too_many_sites_are_refused_before_they_are_parsed(tmp_path):
+    (tmp_path / "s.toml").write_text("sites = [" + "{ x = 1, y = 2 }," * 100_000)
+    with pytest.raises(fedflight.InputError, match="about 100000 sites and places, and the limit is 20000"):
+        fedflight.load_scenario(tmp_path / "s.toml")
+
+
 def test_swapped_degrees_are_caught():
     with pytest.raises(fedflight.InputError, match="lat and lon swapped"):
         small_scenario(IN_DEGREES | {"devices.sites": [{"lat": 7.0, "lon": 46.0}]})

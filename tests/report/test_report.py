@@ -46,6 +46,7 @@ def test_a_page_is_offline_quiet_and_fits_the_screen(pages, browser, name, width
     assert [url for url in requests if not url.startswith("data:")] == [pages[name].as_uri()]
     assert not complaints
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("section .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
     heights_px = page.locator("svg text").evaluate_all("all => all.map(text => text.getBoundingClientRect().height)")
     assert min(heights_px) >= 8
 

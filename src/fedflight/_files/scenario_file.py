@@ -9,7 +9,7 @@ from typing import Any
 import tomli_w
 
 from fedflight._core.errors import InputError, did_you_mean
-from fedflight._core.limits import MAX_SCENARIO_BYTES
+from fedflight._core.limits import MAX_SCENARIO_BYTES, MAX_SITES
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
 from fedflight._core.storage import read_text, write_text
@@ -25,6 +25,9 @@ SCENARIO_TYPES: Mapping[str, type[Scenario]] = {"flying-server": FlyingServerSce
 
 def read_toml(path: Path) -> Document:
     text = read_text(path, MAX_SCENARIO_BYTES)
+    # Parsing is slow, so a file with far too many sites is refused by a count of its brackets.
+    if (tables := text.count("{") + text.count("[[")) > 3 * MAX_SITES:
+        raise InputError(f"{path}: this lists about {tables} sites and places, and the limit is {MAX_SITES} sites.")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
