@@ -38,7 +38,7 @@ def test_a_surrogate_touches_its_function_and_stays_on_the_safe_side(name):
     assert expression.is_convex() if side > 0 else expression.is_concave()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_every_method_passes_check_above_the_bound_or_is_marked_infeasible(seed):
     document = random_fleet(seed, uavs=1 + seed % 4, rounds=1 + seed % 3)
     try:

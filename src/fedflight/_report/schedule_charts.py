@@ -7,7 +7,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fedflight._core.arrays import Array, BoolArray
+from fedflight._core.arrays import BoolArray, IntArray
 from fedflight._core.explanation import Schedule
 from fedflight._core.timeline import Timeline
 from fedflight._report import charts
@@ -18,7 +18,7 @@ _MOST_IN_OWN_ORDER = 12
 def participation_chart(timeline: Timeline) -> Markup:
     """Many devices are sorted by their first visit, which turns a scatter into a line that the eye can follow."""
     clients, sizes = len(timeline.clients), [len(round_.participants) for round_ in timeline.rounds]
-    rounds = np.repeat(np.arange(len(sizes)), sizes)
+    rounds = np.repeat(np.arange(len(sizes), dtype=float), sizes)
     devices = np.concatenate([round_.participants for round_ in timeline.rounds])
     order = np.arange(clients)
     if clients > _MOST_IN_OWN_ORDER:
@@ -71,7 +71,7 @@ def _lanes_chart(schedule: Schedule, holds_up: BoolArray) -> Markup:
         return charts.inline_svg(figure, "Phases of each UAV in each round")
 
 
-def _draw_phases(axes: Axes, schedule: Schedule, rows: Array, half_high: float) -> None:
+def _draw_phases(axes: Axes, schedule: Schedule, rows: IntArray, half_high: float) -> None:
     for phase in schedule.phases:
         if (phase.end_s - phase.start_s).max() > 1e-6:
             spans = phase.start_s, phase.end_s, rows - half_high, rows + half_high

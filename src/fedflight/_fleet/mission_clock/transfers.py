@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedflight._core.arrays import Array, IntArray
+from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._fleet.mission_clock.paths import Paths
 from fedflight._fleet.mission_clock.problem import Link
 
@@ -52,7 +52,7 @@ class _Step:
         self._square_speed = np.maximum(np.sum(velocity_mps**2, axis=1), 1e-100)
         self._nearest_s = -np.sum(offset_m * velocity_mps, axis=1) / self._square_speed
 
-    def only(self, chosen: Array) -> "_Step":
+    def only(self, chosen: BoolArray) -> "_Step":
         return _Step(self._link, self._transfers[chosen], self._offset_m[chosen], self._velocity_mps[chosen])
 
     def longest_s(self) -> Array:
