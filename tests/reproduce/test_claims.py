@@ -154,7 +154,7 @@ def test_straightening_is_measured_from_the_line_to_the_base(stray_m, verdict):
     finding = planning_claims.straightens(grid(t_opt=[plan(1, paths_m=[first, last, last])]))
 
     assert finding.verdict == verdict
-    assert f"100 m from the straight line at the start, and {stray_m} m" in finding.measured
+    assert f"strays 100, {stray_m} m" in finding.measured
 
 
 def trained(*curves):
@@ -179,14 +179,21 @@ def test_the_least_loss():
 
 
 @pytest.mark.parametrize(
-    ("curve", "verdicts"),
-    [([0.5, 0.9], ["holds", "fails", "holds"]), ([0.7, 0.8], ["fails", "holds", "holds"]), ([0.5, 0.7], ["fails"] * 3)],
+    ("seeds", "verdicts"),
+    [
+        ([[0.5, 0.9], [0.5, 0.91]], ["holds", "fails", "holds"]),
+        ([[0.7, 0.8], [0.7, 0.8]], ["fails", "holds", "holds"]),
+        ([[0.5, 0.7], [0.5, 0.7]], ["fails"] * 3),
+        ([[0.5, 0.75], [0.5, 0.95]], ["untested"] * 3),
+    ],
 )
-def test_more_uavs(curve, verdicts):
-    runs = {"20 UAVs": trained([0.5, 0.8]), "24 UAVs": trained(curve)}
-    judges = [training_claims.ends_higher(20, 24, clearly=flag) for flag in (True, False)]
+def test_more_uavs_must_do_more_than_another_seed(seeds, verdicts):
+    runs = {"20 UAVs": trained([0.5, 0.8], [0.5, 0.8]), "24 UAVs": trained(*seeds)}
+    claims = ("rise", True), ("level", True), ("rise", False)
+    judges = [training_claims.with_more_uavs(20, 24, stated, last_round=last) for stated, last in claims]
 
-    assert [judge(runs).verdict for judge in (*judges, training_claims.learns_faster(20, 24))] == verdicts
+    assert [judge(runs).verdict for judge in judges] == verdicts
+    assert judges[0]({name: {0: series[0]} for name, series in runs.items()}).verdict == "untested"
 
 
 @pytest.mark.parametrize("paper", PAPERS.values(), ids=PAPERS)

@@ -75,7 +75,7 @@ def test_a_point_where_no_plan_exists_is_marked_once():
     marks = drawn("latency", "fig6a").axes[0].texts
 
     assert [(mark.get_text(), mark.get_position()[0]) for mark in marks] == [("no plan exists", 5)]
-    assert sheets_of("latency")["fig6a"].shortfalls == ["No plan exists at 5. First, too few targets."]
+    assert sheets_of("latency")["fig6a"].shortfalls == ["No plan exists at 5 on the x axis. For one: too few targets."]
 
 
 @pytest.mark.parametrize("paper", PAPERS)

@@ -50,14 +50,14 @@ def draw(figure: Figure, plot: Plot) -> None:
         _draw_panel(axes, panel)
     figure.axes[0].set_title(textwrap.fill(plot.footnote, 75), fontsize=8, color=charts.INK)
     longest = max(len(label) for label in figure.axes[0].get_legend_handles_labels()[1])
-    charts.legend_below(figure, columns=3 if longest < 18 else 2)
+    charts.legend_below(figure, columns=4 if longest < 12 else 3 if longest < 18 else 2)
 
 
 def _draw_panel(axes: Axes, panel: Panel) -> None:
     for series in panel.series:
         alike = [other for other in panel.series if other.look == series.look]
         rank = next(index for index, other in enumerate(alike) if other is series)
-        _draw_series(axes, series, _style(series, rank, len(alike), panel.is_map))
+        _draw_series(axes, series, _style(series, rank, len(alike)))
     if any(any(series.infeasible) for series in panel.series):
         axes.plot([], [], "x", color=charts.INK, markersize=8, markeredgewidth=2, label="infeasible plan")
     for x in panel.impossible:
@@ -80,13 +80,13 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
         _scale(axes, panel)
 
 
-def _style(series: Series, rank: int, of: int, is_map: bool) -> dict[str, Any]:
+def _style(series: Series, rank: int, of: int) -> dict[str, Any]:
     """`rank` is the series' place among the `of` that have its look."""
     colour, marker = _METHODS.get(series.label, (None, "o"))
     match series.look:
         case "points":
             # Hollow marks show through each other where methods are level.
-            size = 3 if is_map else 4 if series.label == "fast" else 6.5
+            size = 3 if len(series.x) > 25 else 4 if series.label == "fast" else 6.5
             return {"color": colour, "marker": marker, "markersize": size, "fillstyle": "none", "linewidth": 1.3}
         case "curve":
             # Dashes let a curve show through one that lies on it.
@@ -116,9 +116,8 @@ def _draw_series(axes: Axes, series: Series, style: dict[str, Any]) -> None:
 def _scale(axes: Axes, panel: Panel) -> None:
     if all(isinstance(x, int) for series in panel.series for x in series.x):
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-    values = np.concatenate([np.array(series.y, dtype=float) for series in panel.series])
-    positive = values[values > 0]
-    if positive.size and (ratio := positive.max() / positive.min()) > _WIDE_RANGE:
+    values = np.array([y for series in panel.series if series.look != "limit" for y in series.y if np.isfinite(y)])
+    if values.size and values.min() > 0 and (ratio := values.max() / values.min()) > _WIDE_RANGE:
         axes.set_yscale("log")
         # The usual labels are formulas, which this style does not parse.
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if ratio < 300 else (1,)))

@@ -135,10 +135,10 @@ def _shortfalls(runs: Grid[Any]) -> Iterator[str]:
         short = {point: run for point, run in series.items() if isinstance(run, PlanRun) and not run.feasible}
         for status in dict.fromkeys(run.status for run in short.values()):
             points = [point for point, run in short.items() if run.status == status]
-            where = f" at {', '.join(f'{point:g}' for point in points)}" * (len(series) > 1)
+            where = f" at {', '.join(f'{point:.4g}' for point in points)} on the x axis" * (len(series) > 1)
             who = status.capitalize() if status == "no plan exists" else f"{name}: {status}"
             first = short[points[0]]
             doubt = " Its solver failed, so the method may not be at fault." * (first.stop_reason == "solver failed")
-            if (sentence := f"{who}{where}. First, {first.cause}.{doubt}") not in said:
+            if (sentence := f"{who}{where}. For one: {first.cause}.{doubt}") not in said:
                 said.add(sentence)
                 yield sentence

@@ -1,7 +1,7 @@
 """Figs. 3 to 5."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fedflight._report.paper_plots import Panel, Series
 from fedflight._studies.reproduce.bench import Bench
@@ -54,9 +54,7 @@ class _Paths(Exhibit):
             for name, rows in places.items()
         ]
         # Several paths lie on one line, and differ only in where along it they stop.
-        progress = [
-            Series(path.label, range(len(path.x)), path.x, look="curve") for path in series if path.look == "points"
-        ]
+        progress = [replace(path, x=range(len(path.x)), y=path.x) for path in series if path.look == "points"]
         return [Panel("x (m)", "y (m)", series, is_map=True), Panel("stop", "x (m)", progress)]
 
 

@@ -24,7 +24,10 @@ PAPER = Paper(
         Assumption("swept values", words="The points on each axis. A stated saving is judged at the highest."),
         Assumption("start", words="Random targets in range and a straight flight; for Fig. 11, a bowed flight."),
         Assumption("model", words="An MLP of 32 units on window features, with batches of 32. FedProx's mu is 0.01."),
-        Assumption("protocol", words="The base trains its decoder on a labelled probe set of up to 300 samples."),
+        Assumption(
+            "protocol",
+            words="The base trains its decoder on a labelled probe set of up to 300 samples. FedProx has none.",
+        ),
         Assumption("non-IID split", words="Each UAV holds two classes."),
         Assumption("data per UAV", words="In Fig. 4 each UAV holds the same amount, whatever the fleet's size."),
     ],

@@ -42,9 +42,11 @@ def straightens(runs: Grid[PlanRun]) -> Finding:
     """From the first path to the last, the farthest that it strays from the line to the base is at least halved."""
     paths_m = np.array(only(runs[T_OPT]).paths_m[:-1]) @ np.array([1, 1j])  # The base is at the origin.
     heading = paths_m[0, 0] / abs(paths_m[0, 0])
-    first_m, last_m = np.abs((paths_m / heading).imag).max(axis=1)[[0, -1]]
-    measured = f"it strays {first_m:.0f} m from the straight line at the start, and {last_m:.0f} m at the end"
-    return Finding(by_count([last_m <= first_m / 2]), measured)
+    strays_m = np.abs((paths_m / heading).imag).max(axis=1)
+    measured = (
+        f"from the start on, it strays {', '.join(f'{stray_m:.0f}' for stray_m in strays_m)} m from the straight line"
+    )
+    return Finding(by_count([strays_m[-1] <= strays_m[0] / 2]), measured)
 
 
 def _savings(figure: str, percents: dict[str, float], depends_on: tuple[str, ...] = _SWEEP) -> list[Claim]:

@@ -55,7 +55,7 @@ class _PathByIteration(Exhibit):
 
     def panels(self, runs: Grid[PlanRun], bench: Bench) -> list[Panel]:
         base = Series("base", [bench.scenario["base"]["x"]], [bench.scenario["base"]["y"]], look="places")
-        return [Panel("x (m)", "y (m)", [*self._paths(runs), base])]
+        return [Panel("x (m)", "y (m)", [*self._paths(runs), base], is_map=True)]
 
     def _paths(self, runs: Grid[PlanRun]) -> Iterator[Series]:
         for index, path_m in enumerate(only(runs[T_OPT]).paths_m[:-1]):

@@ -1,5 +1,7 @@
 """What the latency paper states about learning."""
 
+from typing import Literal
+
 import numpy as np
 
 from fedflight._studies.reproduce.claims import LEVEL, Claim, Finding, Judge, by_count, by_size
@@ -13,6 +15,8 @@ from fedflight._studies.reproduce.latency.training_figures import (
     curves,
 )
 from fedflight._studies.reproduce.runs import TrainingRun
+
+Change = Literal["rise", "level", "fall"]
 
 _RIVALS = (GYROSCOPE, ACCELEROMETER, FEDPROX)
 
@@ -38,22 +42,23 @@ def has_least_loss(runs: Grid[TrainingRun]) -> Finding:
     return Finding(by_count([own < loss * (1 - LEVEL) for loss in others]), measured)
 
 
-def ends_higher(fewer: int, more: int, *, clearly: bool) -> Judge:
-    """Whether the last accuracy rises by more than level, or else stays level."""
+def with_more_uavs(fewer: int, more: int, stated: Change, *, last_round: bool) -> Judge:
+    """How the last accuracy changes, or else its mean over all rounds, which rises with the speed of convergence.
+
+    These changes are as small as those between seeds, so one seed decides nothing.
+    """
 
     def judge(runs: Grid[TrainingRun]) -> Finding:
-        before, after = (_final(runs, f"{uavs} UAVs", "accuracy") for uavs in (fewer, more))
-        is_so = after > before * (1 + LEVEL) if clearly else abs(after - before) <= LEVEL * before
-        return Finding(by_count([is_so]), f"from {before:.1%} to {after:.1%}")
-
-    return judge
-
-
-def learns_faster(fewer: int, more: int) -> Judge:
-    def judge(runs: Grid[TrainingRun]) -> Finding:
-        before, after = (curves(runs[f"{uavs} UAVs"], "accuracy").mean() for uavs in (fewer, more))
-        measured = f"the mean accuracy over all rounds goes from {before:.1%} to {after:.1%}"
-        return Finding(by_count([after > before * (1 + LEVEL)]), measured)
+        accuracies = np.array([curves(runs[f"{uavs} UAVs"], "accuracy") for uavs in (fewer, more)])
+        by_seed = accuracies[..., -1] if last_round else accuracies.mean(axis=-1)
+        (before, after), spread = by_seed.mean(axis=1), np.ptp(by_seed, axis=1).max()
+        measured = f"the {'last' if last_round else 'mean'} accuracy goes from {before:.1%} to {after:.1%}"
+        if by_seed.shape[1] == 1:
+            return Finding("untested", f"{measured} on one seed")
+        change = "level" if abs(after - before) <= LEVEL * before else "rise" if after > before else "fall"
+        decided = change == "level" or abs(after - before) > spread
+        measured += f", and seeds differ by up to {100 * spread:.1f} points"
+        return Finding(by_count([change == stated] * int(decided)), measured)
 
     return judge
 
@@ -98,8 +103,15 @@ CLAIMS = (
     *_margins("fig3b", "loss", (75.13, 62.54, 42.86), _IID),
     *_margins("fig3c", "accuracy", (101.68, 31.61, 13.43), _SKEWED),
     Claim("fig3d", "Multimodal loss is lower than the other three", has_least_loss, _SKEWED),
-    Claim("fig4", "24 UAVs end substantially more accurate than 20", ends_higher(20, 24, clearly=True), _FLEETS),
-    Claim("fig4", "24 UAVs converge faster than 20", learns_faster(20, 24), _FLEETS),
-    Claim("fig4", "28 UAVs end little more accurate than 24", ends_higher(24, 28, clearly=False), _FLEETS),
-    Claim("fig4", "28 UAVs converge faster than 24", learns_faster(24, 28), _FLEETS),
+    Claim(
+        "fig4",
+        "24 UAVs end substantially more accurate than 20",
+        with_more_uavs(20, 24, "rise", last_round=True),
+        _FLEETS,
+    ),
+    Claim("fig4", "24 UAVs converge faster than 20", with_more_uavs(20, 24, "rise", last_round=False), _FLEETS),
+    Claim(
+        "fig4", "28 UAVs end little more accurate than 24", with_more_uavs(24, 28, "level", last_round=True), _FLEETS
+    ),
+    Claim("fig4", "28 UAVs converge faster than 24", with_more_uavs(24, 28, "rise", last_round=False), _FLEETS),
 )

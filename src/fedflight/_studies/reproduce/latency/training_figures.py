@@ -22,10 +22,11 @@ MODALITIES = ("acc", "gyro")
 MULTIMODAL, GYROSCOPE, ACCELEROMETER, FEDPROX = "multimodal", "gyroscope", "accelerometer", "accelerometer, FedProx"
 FLEET_SIZES = (20, 24, 28)
 
+# One sensor goes through the same encoder and decoder as two, so that only the sensors differ.
 _CASES = {
     MULTIMODAL: (MODALITIES, "multimodal"),
-    GYROSCOPE: (("gyro",), "fedavg"),
-    ACCELEROMETER: (("acc",), "fedavg"),
+    GYROSCOPE: (("gyro",), "multimodal"),
+    ACCELEROMETER: (("acc",), "multimodal"),
     FEDPROX: (("acc",), "fedprox"),
 }
 
@@ -59,14 +60,15 @@ class _Learning(Exhibit):
 
     def panels(self, runs: Grid[TrainingRun], bench: Bench) -> list[Panel]:
         scale, label = (100, "test accuracy (%)") if self.measure == "accuracy" else (1, "test loss")
-        lines, controls = [], {}
+        lines = []
+        controls: dict[str, list[float]] = {}
         for case, seeds in runs.items():
             values = scale * curves(seeds, self.measure)
             rounds, band = range(1, values.shape[1] + 1), (values.min(axis=0), values.max(axis=0))
             lines.append(Series(case, rounds, values.mean(axis=0), look="curve", band=band))
             for run in seeds.values():
                 for name, accuracy in self._controls(run).items():
-                    controls[name] = [*controls.get(name, ()), scale * accuracy]
+                    controls.setdefault(name, []).append(scale * accuracy)
         ends = 1, lines[0].x[-1]
         levels = [Series(name, ends, [fmean(values)] * 2, look="limit") for name, values in controls.items()]
         return [Panel("round", label, lines + levels)]
@@ -115,7 +117,10 @@ class _FleetSizes(_Learning):
         }
 
 
-_CONTROLS = "The controls train in one place with the tuned recipe: on all the data, and on the base's probe set alone."
+_CONTROLS = (
+    "FedProx has no decoder at the base. The controls train in one place, on both sensors and with the tuned recipe: "
+    "on all the data, and on the base's probe set alone."
+)
 _IID = "Each UAV holds an equal, random share of the samples."
 _SKEWED = "Each UAV holds two classes."
 
