@@ -18,13 +18,13 @@ from fedflight._studies.runner import Runner
 def search(tmp_path, monkeypatch):
     """Explores with an accuracy that is a function of the scenario and the run."""
 
-    def run_search(accuracy, algorithms):
+    def run_search(accuracy, algorithms, overrides=None):
         def validate(scenario, run, **_):
             return {"accuracy": accuracy(fedflight.load_scenario(scenario), run), "work": 1}
 
         monkeypatch.setattr(runs, "validate", validate)
         monkeypatch.setattr(runs, "validate_in_one_place", lambda **_: {"accuracy": 1})
-        scenario = fedflight.load_scenario(site())
+        scenario = fedflight.load_scenario(site(), overrides)
         material = Material.of(scenario, dataset_for(scenario, waves()), None, seed=0)
         options = {"target": 0.9, "algorithms": algorithms, "seed": 0, "runs": 5, "on_progress": None}
         return explore(material, Runner(tmp_path, workers=0), **options)
@@ -56,3 +56,11 @@ def test_one_bad_run_drops_a_candidate_and_then_goes_first(search):
     assert findings.chosen.candidate.rounds == 8
     assert list(findings.trials[0].accuracies) == [0, 1, 2, 3, 4]
     assert [4] in (list(trial.accuracies) for trial in findings.trials)
+
+
+def test_a_site_that_allows_no_equal_visits_still_gets_a_design(search):
+    """Three devices can each upload with the one in the middle, and with no other."""
+    star = [{"x": 500 + x, "y": y} for x, y in [(0, 0), (0, 1400), (1212, -700), (-1212, -700)]]
+    overrides = {"devices.sites": star, "devices.max_power": "8 dBm", "learning.effective_participants": 1}
+    findings = search(lambda scenario, run: 0.95, ["fedavg"], overrides)
+    assert (findings.chosen.candidate.rounds, findings.chosen.candidate.equal_visits) == (3, False)

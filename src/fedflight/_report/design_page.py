@@ -21,7 +21,7 @@ _NEAR_RATIO = 1.15
 class TradeOff:
     def __init__(self, words: DesignWords) -> None:
         self.words = words
-        self._planned = [row for row in words.rows if row["objective"] is not None]
+        self._measured = [row for row in words.rows if row["runs"]]
         rules = dict.fromkeys(sorted(row["algorithm"] for row in words.candidates))
         self._colours = dict(zip(rules, charts.PALETTE, strict=False))
         self._scale, self._unit = (1e-3, "kJ") if words.kind.unit == "J" else (1.0, words.kind.unit)
@@ -31,7 +31,7 @@ class TradeOff:
         return render(
             "design.html",
             words=words,
-            overview=self._svg(self._planned),
+            overview=self._svg(self._measured),
             close_up=self._svg(self._near()),
             gap=wording.percent(words.plan.gap or 0) if words.plan else None,
             settings=settings,
@@ -40,18 +40,18 @@ class TradeOff:
 
     def card(self) -> str:
         """The findings and the chart, with no style that would leak into a notebook."""
-        return render("design_card.html", words=self.words, overview=self._svg(self._planned))
+        return render("design_card.html", words=self.words, overview=self._svg(self._measured))
 
     def save_chart(self, path: Path) -> None:
-        with self._chart(self._planned) as figure:
+        with self._chart(self._measured) as figure:
             charts.save_figure(figure, path)
 
     def _near(self) -> list[Row]:
         chosen = self.words.chosen
         near: list[Row] = [
-            row for row in self._planned if chosen and row["objective"] <= _NEAR_RATIO * chosen["objective"]
+            row for row in self._measured if chosen and row["objective"] <= _NEAR_RATIO * chosen["objective"]
         ]
-        return near if 1 < len(near) < len(self._planned) else []
+        return near if 1 < len(near) < len(self._measured) else []
 
     def _svg(self, rows: Sequence[Row]) -> Markup | None:
         if not rows:
@@ -69,7 +69,7 @@ class TradeOff:
                     axes, [r for r in rows if r["algorithm"] == rule and r["status"] != "reference"], colour
                 )
             for row in rows:
-                if row["runs"] and row["status"] == "reference":
+                if row["status"] == "reference":
                     self._draw(axes, [row], charts.INK, marker="s", label=words.reference_name)
                 elif row["status"] == "chosen":
                     place = row["objective"] * self._scale, row["accuracy"]
@@ -89,11 +89,8 @@ class TradeOff:
         if not rows:
             return
         axes.plot([], [], "o", color=colour, markersize=5, label=rows[0]["algorithm"])
-        trained = [row for row in rows if row["runs"]]
-        self._draw(axes, [row for row in trained if row["status"] in ("chosen", "reached")], colour, zorder=3)
-        self._draw(axes, [row for row in trained if row["status"] not in ("chosen", "reached")], colour, mfc="white")
-        costs = [row["objective"] * self._scale for row in rows if not row["runs"]]
-        axes.plot(costs, [0.02] * len(costs), "|", color=colour, transform=axes.get_xaxis_transform())
+        self._draw(axes, [row for row in rows if row["status"] in ("chosen", "reached")], colour, zorder=3)
+        self._draw(axes, [row for row in rows if row["status"] not in ("chosen", "reached")], colour, mfc="white")
 
     def _draw(self, axes: Axes, rows: Sequence[Row], colour: str, **style: Any) -> None:
         costs = [row["objective"] * self._scale for row in rows]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 from fedflight._core.search import DEFAULT_GAP
 from fedflight._studies.design.bench import Bench
@@ -37,14 +38,14 @@ class Designer:
 
     def climb(self, algorithm: str) -> None:
         """Lengthen the rule's mission, always trying the cheapest rung next, until one reaches the target."""
-        rungs = next(filter(None, (self._planned([each]) for each in self._space.openings(algorithm))), [])
+        rungs = next(filter(None, map(self._rung, self._space.openings(algorithm))), [])
         while rungs:
             trial = min(rungs, key=lambda rung: rung.cost)
             if trial.cost > _CLIMB_RATIO * self._best_cost or self._bench.confirm(trial, self._target):
                 return
             rungs.remove(trial)
             longer = self._space.allowed(self._space.longer(_candidate(trial)))
-            rungs += self._planned(each for each in longer if each not in self._bench.trials)
+            rungs += [rung for each in longer if each not in self._bench.trials for rung in self._rung(each)]
 
     def tune(self) -> None:
         """Strengthen each rule's nearest miss among those that are cheaper than the best, most promising first."""
@@ -85,6 +86,10 @@ class Designer:
     def _reaching(self) -> list[Trial]:
         trials = [trial for trial in self._bench.trials.values() if trial.reaches(self._target, self._bench.runs)]
         return sorted(trials, key=lambda trial: (trial.cost, -trial.low))
+
+    def _rung(self, candidate: Candidate) -> list[Trial]:
+        """Its trial, if it has a plan. Equal visits help learning, but some sites allow none."""
+        return self._planned([candidate]) or self._planned([replace(candidate, equal_visits=False)])
 
     def _strengthen(self, leader: Trial, most_work: float) -> None:
         """Move to the neighbour whose worst run is best, for as long as that improves and misses."""

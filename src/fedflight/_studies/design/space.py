@@ -49,7 +49,7 @@ class Space(ABC):
         """Where a rule starts: generous settings in few rounds, then leaner ones in case those have no plan."""
         generous = self._generous(algorithm)
         lean = generous.scaled(samples=0.25, local_steps=0.25)
-        leanest = replace(lean.scaled(samples=0.5, width=0.25), equal_visits=False)
+        leanest = lean.scaled(samples=0.5, width=0.25)
         if generous.descends:
             leanest = replace(leanest, upload_precision=COARSEST_BITS)
         for settings in self.allowed([generous, lean, leanest]):
@@ -149,7 +149,8 @@ class FlyingServerSpace(Space):
     algorithms = (CLOSED_FORM, "fedavg", "latest-update", LAST_LAP_REFIT)
 
     def longer(self, candidate: Candidate) -> list[Candidate]:
-        return [candidate.scaled(rounds=4), candidate.with_laps(2 * candidate.laps)] if candidate.descends else []
+        even = replace(candidate, equal_visits=True)
+        return [even.scaled(rounds=4), even.with_laps(2 * even.laps)] if candidate.descends else []
 
     def regrouped(self, candidate: Candidate) -> list[Candidate]:
         """Smaller groups upload from further away, which shortens the flight."""
