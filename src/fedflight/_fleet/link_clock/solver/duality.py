@@ -20,6 +20,7 @@ _FIRST_EDGES = np.array([0.92, 0.97, 0.99, 1.01, 1.03, 1.08, 1.25])
 _NARROW = 0.021
 _HAIR = 1e-4
 _MAX_SPLITS = 16
+_NEARLY_SQUARE = 1.25
 
 
 def priced_costs(model: Model, n: int, worth_s_per_j: Array, price_w: Array) -> tuple[Array, float]:
@@ -38,7 +39,22 @@ def priced_bound_terms_s(model: Model, worth_s_per_j: Array, price_w: Array, sho
     yield -float(worth_s_per_j @ model.budget_j)
     for rounds in model.alike:
         cost_s, spare = priced_costs(model, rounds[0], worth_s_per_j, model.mean_of_twins(price_w[rounds].mean(axis=0)))
-        yield len(rounds) * (matched_cost(cost_s[worth_s_per_j > 0]) + spare * shortest_s[rounds[0]])
+        yield len(rounds) * (_ranked_matched_cost(cost_s[worth_s_per_j > 0]) + spare * shortest_s[rounds[0]])
+
+
+def _ranked_matched_cost(cost: Array) -> float:
+    """`matched_cost`, made quick for UAVs that all rank the targets alike, which is the solver's worst case.
+
+    In a square table, a toll on each column changes every matching equally. These tolls would make it optimal for
+    the keenest row to take the best column, the next the second, and so on, so little is left to search.
+    """
+    rows, columns = cost.shape
+    if columns > _NEARLY_SQUARE * rows or not np.isfinite(cost).all():
+        return matched_cost(cost)
+    square = np.vstack([cost, np.zeros((columns - rows, columns))])
+    square = square[np.argsort(-np.ptp(square, axis=1))][:, np.argsort(cost.sum(axis=0))]
+    toll = np.append(0, np.cumsum(np.diag(square, 1) - np.diag(square, -1) + np.diff(np.diag(square))) / 2)
+    return matched_cost(square - toll) + float(toll.sum())
 
 
 def deadline_bound_terms_s(
