@@ -7,7 +7,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fedflight._core.arrays import BoolArray, IntArray
+from fedflight._core.arrays import Array, BoolArray
 from fedflight._core.explanation import Schedule
 from fedflight._core.timeline import Timeline
 from fedflight._report import charts
@@ -43,7 +43,7 @@ def schedule_chart(schedule: Schedule) -> Markup:
 def _rounds_chart(schedule: Schedule) -> Markup:
     """One UAV's clock, with a row for each round, so that short phases show beside long legs."""
     count = len(schedule.phases[0].start_s)
-    rounds, half_high = np.arange(count)[:, None], max(0.5, count / 150)
+    rounds, half_high = np.arange(count, dtype=float)[:, None], max(0.5, count / 150)
     with charts.chart(3.8) as figure:
         axes = figure.subplots()
         _draw_phases(axes, schedule, rounds, half_high)
@@ -56,7 +56,7 @@ def _rounds_chart(schedule: Schedule) -> Markup:
 
 def _lanes_chart(schedule: Schedule, holds_up: BoolArray) -> Markup:
     """A fleet's clock, with a row for each UAV."""
-    lanes = np.arange(len(schedule.lanes))
+    lanes = np.arange(len(schedule.lanes), dtype=float)
     half_high = 0.38 if len(lanes) <= 60 else 0.5
     with charts.chart(0.4 + charts.rows_height_in(len(lanes))) as figure:
         axes = figure.subplots()
@@ -71,7 +71,7 @@ def _lanes_chart(schedule: Schedule, holds_up: BoolArray) -> Markup:
         return charts.inline_svg(figure, "Phases of each UAV in each round")
 
 
-def _draw_phases(axes: Axes, schedule: Schedule, rows: IntArray, half_high: float) -> None:
+def _draw_phases(axes: Axes, schedule: Schedule, rows: Array, half_high: float) -> None:
     for phase in schedule.phases:
         if (phase.end_s - phase.start_s).max() > 1e-6:
             spans = phase.start_s, phase.end_s, rows - half_high, rows + half_high

@@ -25,7 +25,7 @@ class Relaxation:
         self.speed_mps = problem.max_speed_mps * (1 + 1e-7)
         self.budget_j = problem.usable_battery_j - problem.takeoff_j - problem.landing_j
 
-    def way_s(self, starts: Array, ends: Array, speed_mps: Array | float) -> Array:
+    def way_s(self, starts: IntArray, ends: IntArray, speed_mps: Array | float) -> Array:
         """The least time between places at a top airspeed, for arguments that broadcast together.
 
         A piece d takes |stretch d| + drift . d, and the stretch is least for a piece across the wind.
