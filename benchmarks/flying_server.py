@@ -1,13 +1,19 @@
 """Time, peak memory and certified gap of `fast` on flying servers of 6 to 10,000 devices, as a Markdown table.
 
-Each row runs in a fresh process, after one run that compiles. "Quick" is the plan that a gap of 1 asks for, and the
-other columns are for the default gap. Name rows to run only those: python benchmarks/flying_server.py paper 1000
+    python benchmarks/flying_server.py [--sites FOLDER] [PATTERN ...]
+
+Each row runs once in a fresh process with the default options. It also shows when the gap first fell under 1%.
+Times are solving times, without Numba's compilation. `--sites` adds the starter scenario of each site file in a
+folder, as it stands and with so much data that computation outlasts the legs.
 """
 
-import json
+import argparse
 import resource
-import subprocess
 import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +21,12 @@ import numpy as np
 import fedflight
 
 CASES = Path(__file__).parent / "cases" / "flying-server"
-BUNDLED = ("paper-q4", "far-pairs-6", "slow-cpus-6", "tight-mixing-30", "scattered-200", "scattered-1000")
-GENERATED = ("sensors-100", "sensors-1000", "sensors-10000")
+BUNDLED = (
+    *("paper-q4", "far-pairs-6", "slow-cpus-6", "clusters-12"),
+    *("scattered-30", "tight-mixing-30", "scattered-200", "scattered-1000"),
+)
+COLUMNS = ("Devices", "Rounds", "First plan (s)", "Gap under 1% (s)", "Time (s)", "Gap", "Energy (J)", "Peak (MB)")
+BYTES_IN_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 def sensors(count):
@@ -40,40 +50,54 @@ def sensors(count):
     }
 
 
-def measure(name):
-    source = sensors(int(name.removeprefix("sensors-"))) if name in GENERATED else CASES / f"{name}.toml"
-    scenario = fedflight.load_scenario(source)
-    quick, full = fedflight.plan(scenario, gap=1), fedflight.plan(scenario)
+def cases(sites, scratch):
+    """Each row's name, scenario and overrides."""
+    yield from ((name, CASES / f"{name}.toml", None) for name in BUNDLED)
+    yield from ((f"sensors-{count}", sensors(count), None) for count in (100, 1000, 10_000))
+    for path in sorted(sites.iterdir()) if sites else ():
+        starter = scratch / f"{path.name}.toml"
+        try:
+            fedflight.init("flying-server", starter, path)
+        except fedflight.InputError as refusal:
+            print(f"Left out: {refusal}", file=sys.stderr)
+            continue
+        yield path.stem, starter, None
+        yield f"{path.stem}, 50 Mb", starter, {"learning.min_data": "50 Mb"}
+
+
+def measure(source, overrides):
+    # Loads the compiled loops.
+    fedflight.plan(sensors(300), gap=1)
+    scenario, seen = fedflight.load_scenario(source, overrides), []
+    started_s = time.perf_counter()
+    result = fedflight.plan(scenario, on_progress=lambda state: seen.append((time.perf_counter() - started_s, state)))
     return [
-        name,
         f"{len(scenario.devices):,}",
         f"{scenario.mission.rounds:,}",
-        f"{quick.solve_seconds:.2f}",
-        f"{quick.gap:.4%}",
-        f"{full.solve_seconds:.2f}",
-        f"{full.gap:.4%}",
-        f"{full.objective:,.1f}",
-        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == 'darwin' else 2**10):.0f}",
+        next(f"{at_s:.2f}" for at_s, state in seen if np.isfinite(state.objective)),
+        next((f"{at_s:.2f}" for at_s, state in seen if state.gap < 0.01), "never"),
+        f"{result.solve_seconds:.2f}",
+        f"{result.gap:.4%}",
+        f"{result.objective:,.1f}",
+        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * BYTES_IN_RSS_UNIT / 1e6:.0f}",
     ]
 
 
-def in_fresh_process(name):
-    return json.loads(
-        subprocess.run([sys.executable, __file__, "--row", name], stdout=subprocess.PIPE, check=True).stdout
-    )
-
-
-def main(patterns):
-    in_fresh_process("far-pairs-6")
-    print("| Case | Devices | Rounds | Quick (s) | Quick gap | Time (s) | Gap | Energy (J) | Peak memory (MB) |")
-    print("|---|" + "--:|" * 8)
-    for name in (*BUNDLED, *GENERATED):
-        if any(pattern in name for pattern in patterns or [""]):
-            print("|", " | ".join(in_fresh_process(name)), "|", flush=True)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--sites", type=Path, help="a folder of site files")
+    parser.add_argument("patterns", nargs="*", default=[""], help="only the rows whose name has one of these in it")
+    options = parser.parse_args()
+    print(f"| Case | {' | '.join(COLUMNS)} |\n|---|{'--:|' * len(COLUMNS)}")
+    fresh_processes = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)
+    with tempfile.TemporaryDirectory() as scratch, fresh_processes:
+        # A process that compiles takes more memory than one that loads the result.
+        fresh_processes.submit(measure, CASES / "slow-cpus-6.toml", None).result()
+        for name, source, overrides in cases(options.sites, Path(scratch)):
+            if any(pattern in name for pattern in options.patterns):
+                row = fresh_processes.submit(measure, source, overrides).result()
+                print(f"| {name} | {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--row"]:
-        print(json.dumps(measure(sys.argv[2])))
-    else:
-        main(sys.argv[1:])
+    main()

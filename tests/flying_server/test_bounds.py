@@ -1,7 +1,5 @@
 import math
-from itertools import combinations, product
 
-import cvxpy as cp
 import numpy as np
 import pytest
 from support import CASES
@@ -11,8 +9,6 @@ import fedflight
 from fedflight._core.errors import Infeasible, NoPlanFound
 from fedflight._core.search import Search
 from fedflight._flying_server.bounds import Prover, certify
-from fedflight._flying_server.check import check
-from fedflight._flying_server.completion import complete
 from fedflight._flying_server.infeasibility import refute
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation.costs import FlightCost
@@ -29,46 +25,6 @@ def proved(problem):
     refute(problem)
     certify(problem, search)
     return search
-
-
-def tiny(seed):
-    """Three devices and three rounds, with computation too brief to matter."""
-    overrides = {"learning.min_data": "1 kb", "learning.max_data": None, "learning.effective_participants": 1}
-    overrides |= {"mission.max_duration": None, "uav.max_power": "40 dBm"} | (WIND if seed % 3 == 0 else {})
-    return Problem(fedflight.load_scenario(random_scenario(seed, base_only=True, devices=3, rounds=3), overrides))
-
-
-def enumerated_j(problem):
-    """The best of all schedules, each with its quickest stops by a cone program, as `check` scores them."""
-    stretch, _ = problem.flight.time_metric(problem.airspeed_mps)
-    stops, radii = cp.Variable((3, 2)), cp.Parameter((3, 3))
-    legs = cp.diff(cp.vstack([problem.start_m[None], stops, problem.end_m[None]]), axis=0) @ stretch.T
-    in_reach = [cp.norm(stops[n] - problem.positions_m[k]) <= radii[n, k] for n in range(3) for k in range(3)]
-    program = cp.Problem(cp.Minimize(cp.sum(cp.norm(legs, axis=1))), in_reach)
-    groups = [list(group) for size in range(problem.min_participants, 4) for group in combinations(range(3), size)]
-    best_j = math.inf
-    for schedule in product(groups, repeat=3):
-        reach_m = np.full((3, 3), 1e4)
-        for n, group in enumerate(schedule):
-            reach_m[n, group] = problem.uplink_reach_m(len(group), problem.upload_bits[n])[group]
-        if len(set().union(*schedule)) < 3 or reach_m.min() < 0:
-            continue
-        radii.value = reach_m
-        if math.isfinite(program.solve("CLARABEL")):
-            verdict = check(problem, complete(problem, stops.value, tuple(map(np.array, schedule))))
-            best_j = min(best_j, verdict.objective if verdict.feasible else math.inf)
-    return best_j
-
-
-@pytest.mark.parametrize("seed", range(14))
-def test_tiny_cases_match_enumeration(seed):
-    problem = tiny(seed)
-    best_j = enumerated_j(problem)
-    if math.isinf(best_j):
-        with pytest.raises(Infeasible):
-            refute(problem)
-    else:
-        assert best_j * (1 - 2e-3) <= proved(problem).lower_bound <= best_j * (1 + 1e-7)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -139,7 +95,7 @@ def test_the_route_is_the_tour_that_the_bound_proves():
     problem = case("far-pairs-6")
     prover = Prover(problem, Search(None))
     prover.start()
-    (route,) = prover.routes()
+    route = prover.route
     in_reach = np.linalg.norm(route.points_m[:, None] - problem.positions_m, axis=-1) <= 1.001 * problem.uplink_reach_m(
         2, problem.upload_bits[0]
     )

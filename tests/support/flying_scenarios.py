@@ -9,16 +9,20 @@ NOISE_W = 1e-11
 GAIN_AT_ONE_METRE = (299_792_458.0 / (4 * math.pi * 2.4e9)) ** 2
 
 
-def random_scenario(seed, *, base_only=False, devices=None, rounds=None):
-    """With `base_only`, the scenario keeps to the energy paper's model. Otherwise each option is drawn by chance."""
+def random_scenario(seed, *, base_only=False, devices=None, rounds=None, airspace=False):
+    """With `base_only`, the scenario keeps to the energy paper's model. Otherwise each option is drawn by chance.
+
+    With `airspace`, there is always a no-fly zone.
+    """
     rng = np.random.default_rng(seed)
     devices = devices or int(rng.integers(2, 9))
     rounds = rounds or int(rng.integers(devices, 2 * devices + 3))
     side_m = float(rng.choice([300, 800, 2000]))
     document = _base(rng, devices, rounds, side_m)
     if not base_only:
-        for option in (_drone, _wind, _channel, _schedule, _overrides, _airspace):
+        for option in (_drone, _wind, _channel, _schedule, _overrides):
             option(rng, document, side_m)
+        _airspace(rng, document, side_m, airspace)
     return document
 
 
@@ -148,9 +152,9 @@ def _overrides(rng, document, side_m):
             site["cycles_per_bit"] = 40
 
 
-def _airspace(rng, document, side_m):
+def _airspace(rng, document, side_m, has_zones):
     airspace = {}
-    if rng.random() < 0.3:
+    if rng.random() < 0.3 or has_zones:
         zones = range(rng.integers(1, 4))
         airspace["no_fly"] = [
             {"centre": _place(rng, side_m), "radius": f"{side_m * rng.uniform(0.03, 0.15):.0f} m"} for _ in zones

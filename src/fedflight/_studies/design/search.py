@@ -12,10 +12,12 @@ from fedflight._studies.design.trials import Trial
 
 # A rule climbs on up to this many times the best cost, which draws its trade-off and leaves room for trimming.
 _CLIMB_RATIO = 2.0
-# A miss is tuned only if it would save this share, since stronger settings cost something too.
-_WORTH_TUNING = 0.02
+# A miss or a rival rule is worked on only if it could save this share, since learning enough costs something too.
+_WORTHWHILE = 0.02
 # In the units of `Bench.work`: each is about a minute of one core for the built-in MLP.
 _TUNING_WORK, _TRIMMING_WORK = 60_000, 100_000
+# A rule that cannot win gets only enough to sketch its trade-off.
+_SKETCHING_WORK = 6_000
 _MOST_TRIMS, _MOST_TUNINGS = 24, 5
 _FINALISTS = 3
 
@@ -39,7 +41,8 @@ class Designer:
     def climb(self, algorithm: str) -> None:
         """Lengthen the rule's mission, always trying the cheapest rung next, until one reaches the target."""
         rungs = next(filter(None, map(self._rung, self._space.openings(algorithm))), [])
-        while rungs:
+        most_work = math.inf if rungs and self._could_win(rungs[0]) else self._bench.work + _SKETCHING_WORK
+        while rungs and self._bench.work < most_work:
             trial = min(rungs, key=lambda rung: rung.cost)
             if trial.cost > _CLIMB_RATIO * self._best_cost or self._bench.confirm(trial, self._target):
                 return
@@ -50,17 +53,16 @@ class Designer:
     def tune(self) -> None:
         """Strengthen each rule's nearest miss among those that are cheaper than the best, most promising first."""
         most_work = self._bench.work + _TUNING_WORK
-        misses = [trial for trial in self._trained() if trial.cost < self._best_cost * (1 - _WORTH_TUNING)]
+        misses = [trial for trial in self._trained() if trial.cost < self._best_cost * (1 - _WORTHWHILE)]
         for trial in _first_of_each_rule(sorted(misses, key=lambda trial: -trial.low)):
             if trial.cost < self._best_cost and self._bench.work < most_work:
                 self._strengthen(trial, most_work)
 
     def trim(self) -> None:
-        """Slim down each rule's cheapest success, unless even that rule's leanest mission would save nothing."""
+        """Slim down each rule's cheapest success, if that rule could win."""
         most_work = self._bench.work + _TRIMMING_WORK
         for trial in _first_of_each_rule(self._reaching()):
-            best = self._reaching()[0]
-            if trial is best or self._cheaper(self._space.leanest(_candidate(trial), _candidate(best)), best.cost):
+            if self._could_win(trial):
                 self._slim(trial, most_work)
 
     def polish(self) -> None:
@@ -86,6 +88,13 @@ class Designer:
     def _reaching(self) -> list[Trial]:
         trials = [trial for trial in self._bench.trials.values() if trial.reaches(self._target, self._bench.runs)]
         return sorted(trials, key=lambda trial: (trial.cost, -trial.low))
+
+    def _could_win(self, trial: Trial) -> bool:
+        """Whether it leads, or its rule's leanest mission would be notably cheaper than the best."""
+        if (best := self.best) is None or best is trial:
+            return True
+        leanest = self._space.leanest(_candidate(trial), _candidate(best))
+        return bool(self._cheaper(leanest, best.cost * (1 - _WORTHWHILE)))
 
     def _rung(self, candidate: Candidate) -> list[Trial]:
         """Its trial, if it has a plan. Equal visits help learning, but some sites allow none."""

@@ -1,0 +1,127 @@
+"""`fast` on random mixes of every option. What `check` would say is worked out again here from the document."""
+
+from dataclasses import fields
+
+import numpy as np
+import pytest
+import shapely
+from support import CASES
+from support.flying_scenarios import random_scenario
+
+import fedflight
+from fedflight._core.search import Search
+from fedflight._flying_server.check import check
+from fedflight._flying_server.evaluate import evaluate
+from fedflight._flying_server.methods.fast.workshop import Workshop
+from fedflight._flying_server.problem import Problem
+from fedflight._flying_server.relaxation.costs import hovering_j
+
+
+def planned(count, first_seed, build=random_scenario):
+    """The first scenarios that have a plan, with it. A method that gave up on most would not find enough."""
+    seeds = iter(range(first_seed, first_seed + 3 * count))
+    for _ in range(count):
+        for seed in seeds:
+            document = build(seed)
+            try:
+                result = fedflight.plan(document, gap=1)
+            except (fedflight.Infeasible, fedflight.NoPlanFound):
+                continue
+            yield document, result
+            break
+        else:
+            pytest.fail("too few scenarios were planned")
+
+
+def point(place):
+    return place["x"], place["y"]
+
+
+def flown(decisions):
+    corners_m = decisions.corners_m or [[]] * (len(decisions.waypoints_m) - 1)
+    legs = zip(corners_m, decisions.waypoints_m[1:], strict=True)
+    return shapely.LineString([decisions.waypoints_m[0], *(at for turns, stop in legs for at in (*turns, stop))])
+
+
+def test_nearly_every_scenario_is_planned_or_proved_impossible(tmp_path):
+    outcomes = []
+    for seed in range(100, 150):
+        try:
+            result = fedflight.plan(random_scenario(seed), gap=1)
+        except (fedflight.Infeasible, fedflight.NoPlanFound) as refusal:
+            outcomes.append(type(refusal))
+            continue
+        result.save(tmp_path / "plan.json")
+        verdict = fedflight.check(tmp_path / "plan.json")
+        assert verdict.feasible, seed
+        assert 0 < result.lower_bound <= verdict.objective == result.objective, seed
+    assert outcomes.count(fedflight.NoPlanFound) <= 2
+    assert len(outcomes) <= 20
+
+
+def test_no_leg_enters_a_zone_or_leaves_the_fence():
+    detours = 0
+    for document, result in planned(16, 200, lambda seed: random_scenario(seed, airspace=True)):
+        path, airspace = flown(result.decisions), document["airspace"]
+        margin_m = float(airspace["margin"].split()[0])
+        for zone in airspace["no_fly"]:
+            clearance_m = path.distance(shapely.Point(point(zone["centre"]))) - float(zone["radius"].split()[0])
+            assert clearance_m >= margin_m - 1e-3
+        if "fence" in airspace:
+            fence = shapely.Polygon([point(corner) for corner in airspace["fence"]])
+            assert fence.buffer(1e-3 - margin_m).covers(path)
+        detours += any(len(corners) for corners in result.decisions.corners_m)
+    assert detours >= 2
+
+
+@pytest.mark.parametrize(("laps", "equal_visits"), [(3, False), (1, True), (2, True)])
+def test_laps_and_equal_visits_are_honoured(laps, equal_visits):
+    def build(seed):
+        document = random_scenario(seed, devices=5, rounds=16)
+        document["learning"] |= {"laps": laps, "equal_visits": equal_visits}
+        document["mission"].pop("max_duration", None)
+        return document
+
+    for _, result in planned(4, 300, build):
+        visits = np.zeros((laps, 5), int)
+        for n, group in enumerate(result.decisions.participants):
+            visits[n * laps // 16, group] += 1
+        assert visits.min() >= 1
+        assert not equal_visits or np.ptp(visits.sum(axis=0)) <= 1
+
+
+def test_a_plan_is_found_when_time_and_battery_barely_allow_a_known_one():
+    for document, result in planned(20, 400):
+        known = evaluate(Problem(result.scenario), result.decisions)
+        battery_j = 1.002 * known.battery_j / (1 - result.scenario.uav.reserve)
+        limits = {"mission.max_duration": f"{1.002 * known.duration_s} s", "uav.battery": f"{battery_j} J"}
+        assert fedflight.plan(fedflight.load_scenario(document, limits), seed=1, gap=1).feasible
+
+
+def test_the_annealer_keeps_the_accounts_that_check_keeps():
+    """Its running totals outlast thousands of moves that were made and undone."""
+    for document, result in planned(12, 500):
+        problem = Problem(fedflight.load_scenario(document, {"uav.speed": "10 m/s"}))
+        shop = Workshop(problem, Search(lambda decisions, problem=problem: check(problem, decisions)))
+        draft = shop.starts([result.decisions.waypoints_m]).dealt()[0]
+        annealed = shop.annealer.anneal(draft, 300.0, 1.0, 200_000, lambda: False)
+        afresh = shop.score(annealed.draft)
+        assert annealed.energy_j == pytest.approx(afresh.energy_j, rel=1e-9)
+        shop.hand_in(afresh)
+        assert shop.verdict.feasible == (afresh.miss == 0)
+        if shop.verdict.feasible:
+            fixed_j = hovering_j(problem) + problem.charged_idle_j
+            assert afresh.energy_j + fixed_j == pytest.approx(shop.verdict.objective, rel=1e-5)
+
+
+def as_lists(decisions):
+    values = (getattr(decisions, field.name) for field in fields(decisions))
+    return [[np.asarray(part).tolist() for part in value] for value in values if value is not None]
+
+
+@pytest.mark.parametrize(("name", "gap"), [("clusters-12", 0.005), ("scattered-1000", 1)])
+def test_the_seed_alone_fixes_the_decisions(name, gap):
+    """Another plan comes between the two, since compiled code could carry its random state from one to the next."""
+    path = CASES / "flying-server" / f"{name}.toml"
+    first, other, again = (as_lists(fedflight.plan(path, seed=seed, gap=gap).decisions) for seed in (7, 8, 7))
+    assert first == again != other

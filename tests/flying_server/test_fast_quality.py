@@ -1,0 +1,61 @@
+"""`fast` against the best plans that other methods have found, and against its own bounds."""
+
+import pytest
+from support import CASES
+
+import fedflight
+from fedflight._flying_server.evaluate import evaluate
+from fedflight._flying_server.problem import Problem
+
+
+def case(name, overrides=None):
+    return fedflight.load_scenario(CASES / "flying-server" / f"{name}.toml", overrides)
+
+
+@pytest.mark.parametrize(
+    ("name", "floor_j", "best_known_j", "excess", "gap"),
+    [
+        ("paper-q1", 30074.041206, 30074.114453, 0.1, 1e-5),
+        ("paper-q5", 30074.041206, 30074.969325, 0.1, 1e-5),
+        ("far-pairs-6", 50960.54, 69579.29, 0.01, 2e-3),
+        ("clusters-12", 70194.33, 99462.81, 0.01, 7e-3),
+        ("scattered-30", 66700.28, 108744.49, 0.01, 6e-3),
+        ("tight-mixing-30", 66700.28, 109708.18, 0.01, 1.5e-2),
+        ("slow-cpus-6", 24555.29, 32748.32, 0.01, 1e-3),
+        ("scattered-200", 238541.01, 404262.15, 0.01, 2e-3),
+    ],
+)
+def test_plans_come_near_the_best_known(name, floor_j, best_known_j, excess, gap):
+    result = fedflight.plan(case(name), gap=gap)
+    assert result.objective - best_known_j <= excess * (best_known_j - floor_j)
+    assert result.stop_reason == "gap reached"
+
+
+def test_choosing_the_speed_saves_flight_energy():
+    def flight_j(speed):
+        result = fedflight.plan(case("far-pairs-6", {"uav.speed": speed}), gap=0.01)
+        return evaluate(Problem(result.scenario), result.decisions).flight_j.sum()
+
+    assert flight_j("best") <= 0.71 * flight_j("10 m/s")
+
+
+def test_wind_and_zones_across_the_route_leave_a_small_gap():
+    windy = {"wind": {"speed": "5 m/s", "from": "SW"}}
+    free = fedflight.plan(case("scattered-30", windy), gap=0.02)
+    stops_m = free.decisions.waypoints_m[[10, 22, 34]].tolist()
+    zones = [{"centre": {"x": x, "y": y}, "radius": "150 m"} for x, y in stops_m]
+    result = fedflight.plan(case("scattered-30", windy | {"airspace.no_fly": zones}), gap=0.05)
+    assert not fedflight.load_plan(free, result.scenario).feasible
+    assert result.gap <= 0.05
+
+
+def test_a_time_limit_ends_the_search_with_a_checked_plan():
+    result = fedflight.plan(case("far-pairs-6"), time_limit_s=1e-6)
+    assert (result.feasible, result.stop_reason) == (True, "time limit")
+
+
+@pytest.mark.parametrize("name", ["cook_farm_points.geojson", "wilds_sensors.kml", "melbourne_users_generated.csv"])
+@pytest.mark.parametrize(("min_data", "gap"), [("1 Mb", 0.01), ("50 Mb", 0.05)])
+def test_real_sites_have_small_gaps(shared, tmp_path, name, min_data, gap):
+    starter = fedflight.init("flying-server", tmp_path / "s.toml", shared / "data" / "sites" / name)
+    assert fedflight.plan(fedflight.load_scenario(starter, {"learning.min_data": min_data}), gap=gap).gap <= gap
