@@ -41,7 +41,9 @@ def enumerated_j(scenario):
     groups = [list(group) for size in range(problem.min_participants, 4) for group in combinations(range(3), size)]
     apart_m = np.linalg.norm(problem.positions_m[:, None] - problem.positions_m, axis=-1)
     discs_m = {
-        (n, size): problem.uplink_reach_m(size, bits) for n, bits in enumerate(problem.upload_bits) for size in (1, 2, 3)
+        (n, size): problem.uplink_reach_m(size, bits)
+        for n, bits in enumerate(problem.upload_bits)
+        for size in (1, 2, 3)
     }
     best_j = math.inf
     for schedule in product(groups, repeat=3):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedflight._core.arrays import Array, IntArray, read_array, read_indices, read_rows, require_keys
 from fedflight._core.errors import InputError
@@ -94,6 +95,6 @@ class Visits:
         np.maximum.at(largest, self.round, values)
         return largest
 
-    def split(self, values: Array) -> tuple[Array, ...]:
+    def split(self, values: NDArray[Any]) -> tuple[NDArray[Any], ...]:
         ends = np.cumsum(self.sizes).tolist()
         return tuple(values[begin:end] for begin, end in zip([0, *ends], ends, strict=False))

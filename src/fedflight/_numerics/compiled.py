@@ -4,6 +4,7 @@ Numba gives each function an entry for Python and counts references to its array
 inside each of its callers. All three take longer to compile than most bodies do, so a function gets only what it needs.
 """
 
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,16 +13,19 @@ from numba import njit
 # A NumPy structured array, and one of its elements. Compiled code reads their fields as attributes.
 Records: TypeAlias = Any
 Record: TypeAlias = Any
+# A count that starts as np.int64(0), since Numba would compile a callee once more for the literal 0.
+Count: TypeAlias = Any
 
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract", "arcp", "nsz"}}
+# Numba's type stubs leave out most of these options.
+_compile: Any = partial(njit, error_model="numpy", no_cfunc_wrapper=True, fastmath={"contract", "arcp", "nsz"})
 
 # Python may call these two. Only the first may make arrays.
-allocating_kernel = njit(cache=True, _nrt=True, **_OPTIONS)
-kernel = njit(cache=True, _nrt=False, **_OPTIONS)
+allocating_kernel = _compile(cache=True, _nrt=True)
+kernel = _compile(cache=True, _nrt=False)
 
 # Only compiled code may call these: an ordinary callee, a small and hot one, and a large one with a single caller.
-routine = njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
-inlined = njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)
+routine = _compile(no_cpython_wrapper=True, _nrt=False)
+inlined = _compile(no_cpython_wrapper=True, _nrt=False, forceinline=True)
 spliced = njit(inline="always")
 
 

@@ -22,7 +22,7 @@ def in_deep_overlap(centres_m: Array, radii_m: Array, depth: int) -> BoolArray:
 
 @njit(cache=True)
 def _mark_deep(discs: Array, present: IntArray, depth: int, half_side: float) -> BoolArray:
-    """Search a quadtree, depth first. Row l of `touching` lists the discs that touch the current cell's l-th ancestor."""
+    """Search a quadtree, depth first. Row l of `touching` lists the discs that touch the cell's l-th ancestor."""
     marked = np.zeros(len(discs), np.bool_)
     touching, counts = np.empty((_LEVELS + 2, len(present)), np.int64), np.zeros(_LEVELS + 2, np.int64)
     for i in range(len(present)):

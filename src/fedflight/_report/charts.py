@@ -14,8 +14,8 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
-from fedflight._core.arrays import Array
 from fedflight._core.storage import replacing
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
@@ -112,8 +112,8 @@ def rows_height_in(rows: int) -> float:
     return 1.4 + min(0.17 * rows, 4.6)
 
 
-def boxes(left: Array, right: Array, bottom: Array, top: Array, **style: Any) -> PolyCollection:
+def boxes(left: ArrayLike, right: ArrayLike, bottom: ArrayLike, top: ArrayLike, **style: Any) -> PolyCollection:
     """Many rectangles as one artist, which becomes a bitmap once vectors would make the page heavy."""
     x0, x1, y0, y1 = (side.ravel() for side in np.broadcast_arrays(left, right, bottom, top))
     corners = np.stack([np.c_[x0, y0], np.c_[x1, y0], np.c_[x1, y1], np.c_[x0, y1]], axis=1)
-    return PolyCollection(corners, linewidth=0, rasterized=len(corners) > 500, **style)
+    return PolyCollection(list(corners), linewidth=0, rasterized=len(corners) > 500, **style)

@@ -94,7 +94,7 @@ class TradeOff:
 
     def _draw(self, axes: Axes, rows: Sequence[Row], colour: str, **style: Any) -> None:
         costs = [row["objective"] * self._scale for row in rows]
-        ends = ([row[end] for row in rows] for end in ("accuracy_low", "accuracy_high"))
-        axes.vlines(costs, *ends, color=colour, linewidth=1, alpha=0.6)
-        style = {"marker": "o", "markersize": 5, "linestyle": "none"} | style
+        lows, highs = [row["accuracy_low"] for row in rows], [row["accuracy_high"] for row in rows]
+        axes.vlines(costs, lows, highs, color=colour, linewidth=1, alpha=0.6)
+        style = {"marker": "o", "markersize": 5, "linestyle": "none", **style}
         axes.plot(costs, [row["accuracy"] for row in rows], color=colour, **style)

@@ -36,8 +36,8 @@ def gap_in_words(solution: Solution) -> str:
     saving = amount(max(solution.objective - solution.lower_bound, 0), unit, 2)
     return (
         f"{checked} Its {name} is {amount(solution.objective, unit, 7)}, and it is proved that no plan for this "
-        f"scenario takes less than {amount(solution.lower_bound, unit, 7)}. So no planner, however good, could save more than "
-        f"{saving}, or {percent(solution.gap)}. The true saving may be less, as the proof may not be tight. "
+        f"scenario takes less than {amount(solution.lower_bound, unit, 7)}. So no planner, however good, could save "
+        f"more than {saving}, or {percent(solution.gap)}. The true saving may be less, as the proof may not be tight. "
         f"{_STOPPED.get(solution.stop_reason or '', '')}"
     )
 

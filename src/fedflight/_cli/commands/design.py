@@ -59,8 +59,8 @@ def design(
             output.print_json({"error": str(miss), "exit_status": miss.exit_status} | figures)
         return miss.exit_status
     chosen = next(row for row in found.candidates if row["status"] == "chosen")
-    figures = {"validation": found.validation, "test_accuracy": found.test_accuracy, "finished": found.finished}
-    summary = found.plan.summary() | figures | {"design": chosen, "folder": folder}
+    scores = {"validation": found.validation, "test_accuracy": found.test_accuracy, "finished": found.finished}
+    summary = found.plan.summary() | scores | {"design": chosen, "folder": folder}
     output.finish(as_json, summary, str(found))
     output.say(f"Wrote scenario.toml, plan.json, candidates.csv and report.html in {folder}.")
     return 0

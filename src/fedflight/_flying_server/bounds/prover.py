@@ -62,16 +62,17 @@ class Prover:
         """One more slice of work, unless more would gain too little."""
         return next(self._slices, False)
 
-    def routes(self) -> list[Route]:
-        """The best routes of one lap so far, which ignore no-fly zones.
+    @property
+    def route(self) -> Route:
+        """The best route of one lap so far, which ignores no-fly zones.
 
-        Once the shortest is proved, it is the only one, and it meets each disc where enough others are in reach.
-        Until then, a route merely meets each disc.
+        Once the shortest is proved, it meets each disc where enough others are in reach.
+        Until then, it merely meets each disc.
         """
         tour = self._length.whole.tour
         if tour is None or (tour.corners >= self._problem.devices).any():
             tour = self._tours.tour
-        return [Route(tour.corners, tour.points_m, tour.length_m)]
+        return Route(tour.corners, tour.points_m, tour.length_m)
 
     @cached_property
     def _tours(self) -> TourSearch:

@@ -56,8 +56,8 @@ def _unheard_overhead(problem: Problem, unheard: list[int], bits: float) -> str:
     size, first = problem.min_participants, unheard[0]
     need_w = problem.uplink_need_w(size, bits) * float(problem.loss(0.0))
     return (
-        f"device {problem.ids[first]} needs {_dbm(need_w)} to upload{f' as one of {size}' * (size > 1)} even with the UAV "
-        f"straight above it, and has {_dbm(problem.max_power_w[first])}{_likewise(problem, unheard[1:])}"
+        f"device {problem.ids[first]} needs {_dbm(need_w)} to upload{f' as one of {size}' * (size > 1)} even with "
+        f"the UAV straight above it, and has {_dbm(problem.max_power_w[first])}{_likewise(problem, unheard[1:])}"
     )
 
 
@@ -73,8 +73,8 @@ def _lonely(problem: Problem, lonely: list[int], bits: float) -> str:
     apart_m[first] = np.inf
     nearest = int(np.argmin(apart_m))
     return (
-        f"device {problem.ids[first]} is {_metres(apart_m[nearest])} from its nearest neighbour, and the two can upload "
-        f"together only within {_metres(radii_m[first] + radii_m[nearest])}{others}"
+        f"device {problem.ids[first]} is {_metres(apart_m[nearest])} from its nearest neighbour, and the two can "
+        f"upload together only within {_metres(radii_m[first] + radii_m[nearest])}{others}"
     )
 
 

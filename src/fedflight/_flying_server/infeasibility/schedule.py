@@ -84,7 +84,7 @@ def _shortage(problem: Problem, visits: IntArray, bits: float, rounds: int) -> s
     if by_distance >= by_size:
         ids = named([problem.ids[device] for device in np.sort(distant)])
         return f"no two of the devices {ids} can upload together, so they need {by_distance} rounds"
-    return f"in the largest groups that can upload together, the {total} visits that the devices need take {by_size} rounds"
+    return f"in the largest groups that can upload together, the {total} visits needed take {by_size} rounds"
 
 
 def _rounds_dials(problem: Problem) -> Dials:

@@ -8,7 +8,7 @@ The tree stores only each node's parent and its one change. The last two discs a
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._numerics.compiled import allocating_kernel, routine
+from fedflight._numerics.compiled import Count, allocating_kernel, routine
 from fedflight._numerics.touring.chain import SCRATCH, solve_chain
 from fedflight._numerics.touring.faults import list_children
 
@@ -66,7 +66,8 @@ def _rebuild(
     depth = 0
     while node:
         trail[depth], node, depth = node, tree[node, _PARENT], depth + 1
-    members[0], members[1], count = discs - 2, discs - 1, np.int64(2)
+    members[0], members[1] = discs - 2, discs - 1
+    count: Count = np.int64(2)
     for step in range(depth):
         node = trail[depth - 1 - step]
         count = _apply(np.int64(tree[node, _DISC]), np.int64(tree[node, _SLOT]), members, owners, count, step + 2)

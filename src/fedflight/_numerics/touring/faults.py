@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._numerics.compiled import routine, spliced
+from fedflight._numerics.compiled import Count, routine, spliced
 from fedflight._numerics.touring.segments import describe_legs, detour, nearest_leg
 from fedflight._numerics.touring.walls import DISCS_PER_WALL, worst_crossing
 
@@ -84,7 +84,8 @@ def _companions(
 
     Returns their number and the nearest one's distance, which is zero if enough discs hold the point.
     """
-    holding, listed, nearest = 0, np.int64(0), 1e300
+    holding, nearest = 0, 1e300
+    listed: Count = np.int64(0)
     for disc in range(family[0], family[1]):
         x, y, radius = discs[disc, 0], discs[disc, 1], discs[disc, 2] + _TOUCH
         square = (points[point, 0] - x) ** 2 + (points[point, 1] - y) ** 2
@@ -149,7 +150,7 @@ def _met_too_thinly(discs: Array, family: IntArray, placed: BoolArray, legs: Arr
 @routine
 def _ways_past(first: int, leg: int, discs: Array, members: IntArray, children: IntArray) -> int:
     """The leg goes round one end of the wall or the other, or both its points lie on one side."""
-    listed = np.int64(0)
+    listed: Count = np.int64(0)
     for ray in (first, first + 2):
         listed = _add_child(children, listed, ray, leg + 1, ray + 1, -2 - leg)
     for side in (first + 4, first + 5):
@@ -182,7 +183,7 @@ def list_children(
         placed[members[i]] = True
     describe_legs(points, np.int64(0), count - 1, legs)
     disc, worst = _worst_miss(discs, families, placed, legs, count, hints)
-    thinnest = np.int64(0)
+    thinnest: Count = np.int64(0)
     for point in range(1, count - 1):
         if members[point] < len(family_of) and _needs_company(families[family_of[members[point]]]):
             family = families[family_of[members[point]]]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 CLOSED_FORM = "closed-form"
 LAST_LAP_REFIT = "last-lap-refit"
@@ -34,7 +35,7 @@ class Candidate:
 
     def scaled(self, **factors: float) -> "Candidate":
         """With each named setting multiplied, unless it is None. A count is rounded, and is one at least."""
-        changes = {}
+        changes: dict[str, Any] = {}
         for name, factor in factors.items():
             if (value := getattr(self, name)) is not None:
                 changes[name] = max(1, round(value * factor)) if isinstance(value, int) else value * factor

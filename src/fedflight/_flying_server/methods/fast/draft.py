@@ -45,7 +45,7 @@ class Draft(NamedTuple):
         return np.bincount(self.members[self.seated], minlength=len(self.level_bits))
 
     def copy(self) -> "Draft":
-        return Draft(*(array.copy() for array in self))
+        return Draft(self.stops_m.copy(), self.members.copy(), self.sizes.copy(), self.level_bits.copy())
 
     def data_bits(self, problem: Problem) -> Array:
         wanted_bits = np.maximum(problem.min_data_bits / self.visit_counts, self.level_bits)

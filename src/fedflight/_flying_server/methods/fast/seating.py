@@ -56,7 +56,7 @@ class Seating:
                 mark, group = self._largest_group(np.append(seed, near[np.argsort(-urgency_m[near])]), slack_m)
                 times = int(owed[group].min())
                 owed[group] -= times
-                left -= np.count_nonzero(owed[group] == 0)
+                left -= int(np.count_nonzero(owed[group] == 0))
                 served += [(mark, self._padded(mark, group))] * times
                 if len(served) > rounds:
                     return None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedflight._core.arrays import Array
+from fedflight._core.arrays import Array, IntArray
 from fedflight._flying_server.problem import Problem
 
 _SPEEDS_TRIED = 128
@@ -45,7 +45,7 @@ def spare_time_s(problem: Problem) -> float:
     )
 
 
-def best_airspeeds_mps(problem: Problem, points_m: Array, firsts: Array, compute_s: Array) -> Array:
+def best_airspeeds_mps(problem: Problem, points_m: Array, firsts: IntArray, compute_s: Array) -> Array:
     """Each leg's cheapest airspeed, under the least price on time at which the mission ends soon enough.
 
     Leg n starts at `points_m[firsts[n]]`, and its stop must wait for `compute_s[n]` from then.

@@ -41,7 +41,7 @@ class Strategy:
         self._laps = problem.scenario.learning.laps
         self._is_accuracy_limited = problem.mixing_limit < 1
         self.shop = Workshop(problem, search)
-        self._follow(prover.routes()[0])
+        self._follow(prover.route)
 
     def quick_steps(self) -> None:
         """Seat the rounds on the route and anneal briefly. Where the accuracy limit proves costly, try hubs too."""
@@ -92,7 +92,7 @@ class Strategy:
         search.announce("proving")
         for _ in range(1 + self._size // _SMALL):
             has_more = has_more and not search.finished and self._prover.advance()
-        route = self._prover.routes()[0]
+        route = self._prover.route
         if abs(route.length_m / max(self._route.length_m, 1e-9) - 1) > _NOTABLE_SHARE and not search.finished:
             self._follow(route)
             self._anneal_briefly(self._seated(self._starts))

@@ -24,24 +24,26 @@ _MOST_POLISHES = 6
 class Workshop:
     """`best` is the best draft that has been handed in, and `verdict` is what `check` said of it."""
 
+    best: Scored
+    verdict: Verdict
+
     def __init__(self, problem: Problem, search: Search[Decisions]) -> None:
         self._problem, self._search = problem, search
         self._airways = Airways(problem, problem.flight.time_metric(cruise_speed_mps(problem))[0])
         self.model = model_of(problem, self._airways)
         self.rng = np.random.default_rng(search.seed)
-        self._annealer = Annealer(self.model, self._airways, problem.scenario.learning.equal_visits, self.rng)
-        self.best: Scored | None = None
-        self.verdict: Verdict | None = None
+        self.annealer = Annealer(self.model, self._airways, problem.scenario.learning.equal_visits, self.rng)
+        self._is_empty = True
         rules = self.model.rules
         direct_s = float(problem.flight.leg_time_s(problem.end_m - problem.start_m, rules["cruise_mps"]))
         self._floor_j = direct_s * rules["flight_w"] + rules["least_compute_j"]
         self._j_per_m = rules["flight_w"] / rules["cruise_mps"]
 
     def starts(self, routes_m: list[Array]) -> Starts:
-        return Starts(self.model, self._airways, routes_m, self._annealer.equal_visits)
+        return Starts(self.model, self._airways, routes_m, self.annealer.equal_visits)
 
     def score(self, draft: Draft) -> Scored:
-        return self._annealer.score(draft)
+        return self.annealer.score(draft)
 
     def polish(self, scored: Scored) -> Scored:
         """Move the stops for as long as that gains much. Only waiting and detours make a second pass worthwhile."""
@@ -67,7 +69,7 @@ class Workshop:
         Without `waiting`, the annealer takes hovering to be free. Each change of participants changes how long they
         compute, and the price of that would hide the far smaller one of the radio.
         """
-        annealer, unit_j = self._annealer, self._unit_j(scored)
+        annealer, unit_j = self.annealer, self._unit_j(scored)
         if not waiting:
             flying_w = np.linspace(0, self.model.rules["flight_w"], len(self.model.waiting_w))
             annealer = replace(annealer, model=self.model._replace(waiting_w=flying_w))
@@ -80,8 +82,8 @@ class Workshop:
         return self.model.rules["extent_m"] * self._j_per_m / self._problem.rounds / self._unit_j(scored)
 
     def hand_in(self, scored: Scored) -> None:
-        if self.best is None or scored.rank < self.best.rank:
-            self.best = scored
+        if self._is_empty or scored.rank < self.best.rank:
+            self.best, self._is_empty = scored, False
             self.verdict = self._search.offer(decisions_of(self._problem, self._airways, scored.draft))
 
     def _unit_j(self, scored: Scored) -> float:
