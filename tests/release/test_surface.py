@@ -1,0 +1,92 @@
+"""surface.txt lists every public name, signature and flag. Run this file to rewrite it after an addition."""
+
+import dataclasses
+import inspect
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import fedflight
+from fedflight._cli import commands
+from fedflight._cli.main import build_app
+from fedflight._core.plugins import choices
+
+LISTING = Path(__file__).with_name("surface.txt")
+# What the public functions return or hand to a callback. Users read these, and never import them.
+RETURNED = (
+    "_api.designing.Design",
+    "_api.reproducing.Reproduction",
+    "_api.running.Run",
+    "_api.sweeping.SweepResult",
+    "_core.search.Iteration",
+    "_core.search.Progress",
+    "_core.verdict.LimitUse",
+    "_export.files.Exported",
+    "_missions.estimates.Share",
+    "_missions.estimates.Spread",
+    "_missions.monte_carlo.Simulation",
+    "_training.history.History",
+    "_training.record.RoundRecord",
+    "_training.record.TrainingRecord",
+)
+
+
+def call(function):
+    parameters = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters if each.name != "self"]))
+
+
+def members(cls):
+    """What the project's own classes define, and not what they inherit from a library."""
+    own = [base for base in cls.__mro__ if base.__module__.startswith("fedflight")]
+    names = {name for base in own for name in (*vars(base), *vars(base).get("__annotations__", ()))}
+    names |= {field.name for field in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
+    for name in sorted(name for name in names if not name.startswith(("_", "model_"))):
+        value = inspect.getattr_static(cls, name, None)
+        if not isinstance(value, classmethod):
+            yield f"{cls.__name__}.{name}{call(value) if inspect.isfunction(value) else ''}"
+
+
+def exported(package):
+    for name in package.__all__:
+        value = getattr(package, name)
+        if inspect.isfunction(value):
+            yield f"{package.__name__}.{name}{call(value)}"
+        else:
+            yield f"{package.__name__}.{name}{call(value) if name == 'PlanStrategy' else ''}"
+            yield from members(value)
+
+
+def flags():
+    names = choices(commands.__name__)
+    app = build_app(names)
+    for name in names:
+        for argument in app[name].assemble_argument_collection(default_parameter=app.default_parameter):
+            default = "" if argument.field_info.required else f" = {argument.field_info.default!r}"
+            yield f"fedflight {name} {' '.join(argument.names)}{default}"
+
+
+def surface():
+    yield from exported(fedflight)
+    yield from exported(import_module("fedflight.flower"))
+    for path in RETURNED:
+        module, _, name = path.rpartition(".")
+        yield from members(getattr(import_module(f"fedflight.{module}"), name))
+    yield from flags()
+
+
+def test_the_public_surface_is_as_listed():
+    pytest.importorskip("flwr")
+    assert list(surface()) == LISTING.read_text().splitlines()
+
+
+def test_every_other_module_is_private():
+    package = Path(fedflight.__file__).parent
+    modules = [*package.glob("*.py"), *package.glob("*/__init__.py"), *package.glob("flower/*.py")]
+    names = {path.parent.name if path.stem == "__init__" else path.stem for path in modules}
+    assert {name for name in names if not name.startswith("_")} == {"fedflight", "flower"}
+
+
+if __name__ == "__main__":
+    LISTING.write_text("".join(f"{line}\n" for line in surface()))
