@@ -1,5 +1,7 @@
 """Finds the command, runs it, and turns every error into a message and an exit status."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -10,6 +12,9 @@ from cyclopts import App, CycloptsError, Parameter
 from fedflight._cli import commands, output
 from fedflight._core.errors import FedflightError, Infeasible, InputError
 from fedflight._core.plugins import choices
+
+# A last collection of all that Numba and SciPy load would add a fifth to a short command's time.
+atexit.register(gc.freeze)
 
 
 class _Interrupted(FedflightError):
