@@ -125,3 +125,9 @@ def test_the_seed_alone_fixes_the_decisions(name, gap):
     path = CASES / "flying-server" / f"{name}.toml"
     first, other, again = (as_lists(fedflight.plan(path, seed=seed, gap=gap).decisions) for seed in (7, 8, 7))
     assert first == again != other
+
+
+def test_a_branch_whose_discs_share_no_point_leaves_the_route_finite():
+    result = fedflight.plan(random_scenario(3352, devices=3, rounds=3), gap=1)
+    assert result.feasible
+    assert 0 <= result.gap < 0.01

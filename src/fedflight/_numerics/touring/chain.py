@@ -197,7 +197,7 @@ def _step(
         room = radius * (1 - square) / 2
         if j >= count:
             outside += max(-room, 0.0)
-        else:
+        elif math.isfinite(square):  # Where a point's discs share no place, their prices grow until they overflow.
             if room < slack:
                 slack = min(slack, max(0.05 * min(radius, _ROOMY), room))
                 shrink = math.sqrt((1 - 2 * slack / radius) / max(square, 1e-300))
