@@ -115,5 +115,6 @@ def rows_height_in(rows: int) -> float:
 def boxes(left: ArrayLike, right: ArrayLike, bottom: ArrayLike, top: ArrayLike, **style: Any) -> PolyCollection:
     """Many rectangles as one artist, which becomes a bitmap once vectors would make the page heavy."""
     x0, x1, y0, y1 = (side.ravel() for side in np.broadcast_arrays(left, right, bottom, top))
-    corners = np.stack([np.c_[x0, y0], np.c_[x1, y0], np.c_[x1, y1], np.c_[x0, y1]], axis=1)
-    return PolyCollection(list(corners), linewidth=0, rasterized=len(corners) > 500, **style)
+    # Matplotlib is three times as quick with one array as with the sequence that its type stubs ask for.
+    corners: Any = np.stack([np.c_[x0, y0], np.c_[x1, y0], np.c_[x1, y1], np.c_[x0, y1]], axis=1)
+    return PolyCollection(corners, linewidth=0, rasterized=len(corners) > 500, **style)
