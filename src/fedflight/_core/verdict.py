@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-TOLERANCE = 1e-6
+from fedflight._core.slack import TOLERANCE
+
 BINDING_SLACK = 1e-3
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from fedflight._core.errors import FedflightError, InputError
 from fedflight._core.geography import to_degrees
 from fedflight._core.places import Origin
+from fedflight._core.slack import TOLERANCE
 from fedflight._core.timeline import Track
-from fedflight._core.verdict import TOLERANCE
 from fedflight._export.route import Route, exact_route, is_same_speed, with_whole_holds
 
 WAYPOINT, LAND, TAKE_OFF, CHANGE_SPEED = 16, 21, 22, 178

@@ -12,8 +12,8 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from fedflight._core.errors import InputError, blaming
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
+from fedflight._core.slack import TOLERANCE
 from fedflight._core.storage import StrPath
-from fedflight._core.verdict import TOLERANCE
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.plan_file import read_plan
 from fedflight._files.scenario_file import build_scenario, read_toml, resolve_document

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray
 from fedflight._core.errors import InputError
-from fedflight._core.verdict import TOLERANCE
+from fedflight._core.slack import TOLERANCE
 from fedflight._missions.estimates import Share, Spread
 from fedflight._missions.kinds import kind_of
 from fedflight._missions.solution import Solution, problem_of, timeline_of

@@ -6,10 +6,10 @@ import numpy as np
 from numba import njit
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._core.verdict import TOLERANCE
+from fedflight._core.slack import LENIENCE, TOLERANCE
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation.costs import FlightCost, broadcast_j_per_loss, least_radio_j, uplink_j_per_loss
-from fedflight._flying_server.relaxation.groups import LENIENCE, rounded_down
+from fedflight._flying_server.relaxation.groups import rounded_down
 
 _MOST_CELLS = 256
 _MOST_SIZES = 12

@@ -5,6 +5,7 @@ import numpy as np
 from fedflight._core import units
 from fedflight._core.arrays import Array
 from fedflight._core.places import Place
+from fedflight._core.slack import LENIENCE
 from fedflight._flying_server.infeasibility import dials
 from fedflight._flying_server.infeasibility.remedies import (
     Change,
@@ -32,7 +33,7 @@ def _wind_cause(problem: Problem) -> str | None:
     if wind_mps < airspeed_mps * (1 - 1e-12):
         return None
     in_reach = np.hypot(*(problem.positions_m - problem.start_m).T) <= _radii_m(problem)
-    if wind_mps <= airspeed_mps * groups.LENIENCE and in_reach.all() and (problem.start_m == problem.end_m).all():
+    if wind_mps <= airspeed_mps * LENIENCE and in_reach.all() and (problem.start_m == problem.end_m).all():
         return None
     return f"the UAV flies at {airspeed_mps:.4g} m/s at most, and cannot make way against a wind of {wind_mps:.4g} m/s"
 

@@ -2,11 +2,11 @@
 
 from fedflight._core import units
 from fedflight._core.errors import Infeasible
+from fedflight._core.slack import LENIENCE
 from fedflight._flying_server.infeasibility import dials
 from fedflight._flying_server.infeasibility.remedies import Dials, choice, quantity, smallest_changes
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation.costs import FlightCost, hovering_j
-from fedflight._flying_server.relaxation.groups import LENIENCE
 
 # A remedy leaves this much room, since a plan seldom meets its bound exactly.
 _HEADROOM = 1.003

@@ -7,7 +7,7 @@ import numpy as np
 from fedflight._core import units
 from fedflight._core.arrays import IntArray
 from fedflight._core.limits import MAX_ROUNDS
-from fedflight._core.verdict import TOLERANCE
+from fedflight._core.slack import TOLERANCE
 from fedflight._flying_server.infeasibility import dials
 from fedflight._flying_server.infeasibility.remedies import Dials, Obstacle, choice, count, named, quantity
 from fedflight._flying_server.problem import Problem

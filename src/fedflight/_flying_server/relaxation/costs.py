@@ -3,9 +3,10 @@
 import numpy as np
 
 from fedflight._core.arrays import Array
+from fedflight._core.slack import LENIENCE
 from fedflight._flying_server.links import uplink_airtime_s
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation.groups import LENIENCE, least_mean_steps, rounded_down
+from fedflight._flying_server.relaxation.groups import least_mean_steps, rounded_down
 
 _SPEED_CELLS = 4096
 _POLYGON_SIDES = 256

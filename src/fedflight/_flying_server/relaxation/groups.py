@@ -6,12 +6,10 @@ from bisect import bisect_left
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._core.verdict import TOLERANCE
+from fedflight._core.slack import LENIENCE, TOLERANCE
 from fedflight._flying_server.problem import Problem
 from fedflight._numerics.discs import apart, in_deep_overlap
 
-# Limits are loosened by this factor, so that no proof rests on a tie that `check` would forgive.
-LENIENCE = 1 + 4 * TOLERANCE
 _MOST_PAYLOADS = 6
 
 

@@ -1,0 +1,15 @@
+"""All that `check` forgives, and the room that proofs leave for it. No other module states a tolerance of either.
+
+A proof must hold for every plan that `check` accepts, so it argues from limits that are looser than the scenario's.
+"""
+
+# `check` forgives this share of a limit.
+TOLERANCE = 1e-6
+# A fleet's UAV may be this far from its home or its target.
+PLACE_M = 1e-3
+# The error with which an outage on a shared band is computed, whatever its size.
+OUTAGE_ERROR = 1e-11
+
+# Up to four tolerances stack, such as those on a power, on its link, on the data and on the time to train on it.
+# Proofs loosen each limit by this factor, and a bound may pass a checked plan by no more.
+LENIENCE = 1 + 4 * TOLERANCE
