@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from fedflight import Infeasible, InputError
+from fedflight._core.fingerprint import Fingerprint
 from fedflight._studies import runner as runner_module
-from fedflight._studies.fingerprint import Fingerprint
 from fedflight._studies.runner import Runner
 from fedflight._studies.units import Shared, Unit
 
@@ -167,7 +167,7 @@ def test_a_torch_model_counts_by_its_weights():
 
 
 def test_a_fingerprint_is_the_same_in_another_process():
-    script = SOURCE + "from fedflight._studies.fingerprint import Fingerprint; print(Fingerprint(method).digest)"
+    script = SOURCE + "from fedflight._core.fingerprint import Fingerprint; print(Fingerprint(method).digest)"
     environment = os.environ | {"PYTHONHASHSEED": "7"}
     printed = subprocess.run(
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True

@@ -8,7 +8,9 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba import njit
+from numba import config, njit
+
+from fedflight._numerics.dispatcher import Kernel
 
 # A NumPy structured array, and one of its elements. Compiled code reads their fields as attributes.
 Records: TypeAlias = Any
@@ -16,16 +18,27 @@ Record: TypeAlias = Any
 # A count that starts as np.int64(0), since Numba would compile a callee once more for the literal 0.
 Count: TypeAlias = Any
 
-# Numba's type stubs leave out most of these options.
-_compile: Any = partial(njit, error_model="numpy", no_cfunc_wrapper=True, fastmath={"contract", "arcp", "nsz"})
+_LEAN = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract", "arcp", "nsz"}}
 
-# Python may call these two. Only the first may make arrays.
-allocating_kernel = _compile(cache=True, _nrt=True)
-kernel = _compile(cache=True, _nrt=False)
+
+def _cached(**options: Any) -> Any:
+    """A decorator like `njit(cache=True)`, whose cache also notices a change to a callee."""
+    if config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return njit
+    return partial(Kernel, targetoptions={"nopython": True, **options})
+
+
+# Python may call these three. The second may not make arrays. The third keeps to strict floating-point arithmetic.
+allocating_kernel = _cached(**_LEAN, _nrt=True)
+kernel = _cached(**_LEAN, _nrt=False)
+strict_kernel = _cached()
+
+# Numba's type stubs leave out most of these options.
+_callee: Any = partial(njit, **_LEAN, no_cpython_wrapper=True, _nrt=False)
 
 # Only compiled code may call these: an ordinary callee, a small and hot one, and a large one with a single caller.
-routine = _compile(no_cpython_wrapper=True, _nrt=False)
-inlined = _compile(no_cpython_wrapper=True, _nrt=False, forceinline=True)
+routine = _callee()
+inlined = _callee(forceinline=True)
 spliced = njit(inline="always")
 
 

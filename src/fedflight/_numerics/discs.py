@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
+from fedflight._numerics.compiled import strict_kernel
 
 # A cell is halved at most this often, down to a ten-millionth of the site.
 _LEVELS = 24
@@ -20,7 +20,7 @@ def in_deep_overlap(centres_m: Array, radii_m: Array, depth: int) -> BoolArray:
     return _mark_deep(discs, np.flatnonzero(radii_m >= 0), depth, float((high_m - low_m).max()) / 2)
 
 
-@njit(cache=True)
+@strict_kernel
 def _mark_deep(discs: Array, present: IntArray, depth: int, half_side: float) -> BoolArray:
     """Search a quadtree, depth first. Row l of `touching` lists the discs that touch the cell's l-th ancestor."""
     marked = np.zeros(len(discs), np.bool_)
@@ -49,7 +49,7 @@ def _mark_deep(discs: Array, present: IntArray, depth: int, half_side: float) ->
     return marked
 
 
-@njit(cache=True)
+@strict_kernel
 def apart(centres_m: Array, radii_m: Array, order: IntArray) -> IntArray:
     """Discs of which no two meet, taken greedily in `order`."""
     chosen, count = np.empty(len(order), np.int64), 0

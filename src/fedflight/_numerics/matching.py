@@ -1,10 +1,10 @@
 """Matchings that give every row of a table a column of its own. An infinite cost forbids its pair."""
 
 import numpy as np
-from numba import njit
 from scipy.optimize import linear_sum_assignment
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
+from fedflight._numerics.compiled import strict_kernel
 
 
 def cheapest_matching(cost: Array) -> IntArray | None:
@@ -48,7 +48,7 @@ def _match(cost: Array) -> tuple[IntArray, IntArray]:
     return column_of, np.zeros(0, dtype=np.int64)
 
 
-@njit(cache=True)
+@strict_kernel
 def _augment(
     cost: Array,
     row: int,

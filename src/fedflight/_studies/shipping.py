@@ -9,7 +9,7 @@ import cloudpickle
 from distributed import WorkerPlugin, get_worker
 
 from fedflight._core.errors import InputError
-from fedflight._studies.fingerprint import Fingerprint
+from fedflight._core.fingerprint import Fingerprint
 from fedflight._studies.units import VERSION, Outcome, execute
 
 

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fedflight._core.errors import FedflightError
-from fedflight._studies.fingerprint import Fingerprint
+from fedflight._core.fingerprint import Fingerprint
 
 VERSION = version("fedflight")
 

@@ -3,13 +3,13 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.slack import LENIENCE, TOLERANCE
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation.costs import FlightCost, broadcast_j_per_loss, least_radio_j, uplink_j_per_loss
 from fedflight._flying_server.relaxation.groups import rounded_down
+from fedflight._numerics.compiled import strict_kernel
 
 _MOST_CELLS = 256
 _MOST_SIZES = 12
@@ -84,7 +84,7 @@ class _Tube:
         return (math.exp(log_price), value_j) if value_j > free_j else (0.0, free_j)
 
 
-@njit(cache=True)
+@strict_kernel
 def _cheapest_schedule(
     uplink_j: Array, farthest_loss: Array, level_of_round: IntArray, broadcast: Array, charges_j: Array
 ) -> float:

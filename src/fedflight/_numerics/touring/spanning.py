@@ -9,12 +9,12 @@ edges make the two agree, and any prices give a bound.
 import math
 
 import numpy as np
-from numba import njit
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import KDTree
 
 from fedflight._core.arrays import Array, IntArray
+from fedflight._numerics.compiled import strict_kernel
 
 _NEIGHBOURS = 9
 _STAGE_STEPS = 30
@@ -92,7 +92,7 @@ class SpanningBound:
         return np.where(matches.any(axis=-1), matches.argmax(axis=-1), _NEIGHBOURS)
 
 
-@njit(cache=True)
+@strict_kernel
 def _spanning_tree(centres: Array, nearest: IntArray, prices: Array) -> IntArray:
     """Prim's method over all edges, each less the prices at its ends."""
     count, far = nearest.shape

@@ -7,9 +7,9 @@ path of length L cover an area of 2 w L + pi w^2 at most.
 import math
 
 import numpy as np
-from numba import njit
 
 from fedflight._core.arrays import Array
+from fedflight._numerics.compiled import strict_kernel
 
 _STRIPS = 2000
 
@@ -29,7 +29,7 @@ def _area(discs: Array, width: float) -> float:
     return _area_of_strips(pads, low, (high - low) / _STRIPS)
 
 
-@njit(cache=True)
+@strict_kernel
 def _area_of_strips(discs: Array, low: float, height: float) -> float:
     """The union of the rectangles that each disc holds in each level strip. `discs` run from left to right.
 
