@@ -24,7 +24,6 @@ from fedflight._report.design_wording import settings
 
 CASES = Path(__file__).parent / "cases"
 FRESH_SEEDS = (101, 102, 103)
-GRADIENT_RULES = ("fedavg", "latest-update", "last-lap-refit")
 # A case, a target, the rules to try, and data to use in place of --data.
 ROWS = {
     "far-pairs-6": ("design/far-pairs-6", 0.88, (), None),
@@ -32,7 +31,7 @@ ROWS = {
     "scattered-30": ("design/scattered-30", 0.88, (), None),
     "tight-20": ("mission-clock/tight-20", 0.9, (), None),
     "far-pairs-6-watch": ("design/far-pairs-6", 0.75, (), "watch"),
-    "far-pairs-6-gradients": ("design/far-pairs-6", 0.88, GRADIENT_RULES, None),
+    "far-pairs-6-closed-form": ("design/far-pairs-6", 0.88, ("closed-form",), None),
 }
 
 

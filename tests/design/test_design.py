@@ -64,6 +64,11 @@ def test_the_design_is_the_cheapest_candidate_whose_every_run_reaches_the_target
     assert all(float(row["accuracy_low"]) < 0.9 for row in by_status["missed"])
 
 
+def test_a_design_that_names_no_rule_uploads_no_sums_and_no_tiny_visit(found):
+    assert {row["algorithm"] for row in found.candidates} == {"fedavg", "latest-update"}
+    assert min(row["samples"] for row in found.candidates if row["runs"] and row["status"] != "reference") >= 8
+
+
 def test_the_files_go_to_check_plan_and_train_as_they_are(found, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plan, scenario = found.folder / "plan.json", found.folder / "scenario.toml"
@@ -129,7 +134,7 @@ def test_the_command_shows_its_stages_and_prints_one_object(found, source, cli, 
     folder = shutil.copytree(found.folder, tmp_path / "out")
     status, printed, said = cli("design", source, "--accuracy", 0.9, "-o", folder, "--json", *QUICK_FLAGS)
     summary = json.loads(printed)
-    assert status == 0 and "trying closed-form" in said
+    assert status == 0 and "trying fedavg" in said
     assert (summary["objective"], summary["test_accuracy"]) == (found.plan.objective, found.test_accuracy)
     assert stored_runs(folder) == stored_runs(found.folder)
 

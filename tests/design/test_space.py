@@ -14,6 +14,7 @@ from fedflight._studies.design.candidates import leaner, stronger
 from fedflight._studies.design.material import Material
 from fedflight._studies.design.space import space_of
 from fedflight._studies.runner import Runner
+from fedflight._training.rules._rule import rule_for
 from fedflight._training.tensors import size_bits
 
 MAY_CHANGE = {
@@ -31,6 +32,11 @@ def material_of(document, arrays=None):
     return Material.of(scenario, dataset_for(scenario, arrays or waves()), None, seed=0)
 
 
+def every_rule(space):
+    usual = space.rules(())
+    return [*usual, "closed-form", *(["last-lap-refit"] if "latest-update" in usual else [])]
+
+
 def fixed_part(scenario):
     document = scenario.to_document()
     for table, keys in MAY_CHANGE.items():
@@ -42,7 +48,7 @@ def fixed_part(scenario):
 def test_no_move_changes_the_site_the_drone_the_radio_or_a_limit(document):
     material = material_of(document)
     space, given = space_of(material), fedflight.load_scenario(document)
-    for algorithm in space.rules(()):
+    for algorithm in every_rule(space):
         start = next(space.openings(algorithm))
         moves = [*leaner(start), *stronger(start), *space.longer(start), *space.regrouped(start)]
         candidates = space.allowed([start, *moves, *space.leanest(start, start)])
@@ -55,7 +61,7 @@ def test_no_move_changes_the_site_the_drone_the_radio_or_a_limit(document):
 def test_a_plan_pays_for_the_bits_and_the_samples_that_training_uses(document, tmp_path):
     material = material_of(document)
     space = space_of(material)
-    openings = [next(space.openings(algorithm)) for algorithm in space.rules(())]
+    openings = [next(space.openings(algorithm)) for algorithm in every_rule(space)]
     candidates = [*openings, *(each.scaled(rounds=2.5 if each.rounds > 1 else 1, samples=0.5) for each in openings)]
     trials = Bench(material, space, Runner(tmp_path, workers=0), seed=0, runs=3).price(candidates)
     assert len(trials) == len(candidates)
@@ -73,6 +79,32 @@ def test_a_plan_pays_for_the_bits_and_the_samples_that_training_uses(document, t
             summed = sum(state[f"sums/{view}/counts"].sum() for view in run.task.views)
             uploaded = summed - run.task.probe_size * len(run.task.views)
             assert uploaded == sum(min(len(own), trial.candidate.samples) for own in run.holdings.values())
+
+
+@pytest.mark.parametrize("kind", [site, fleet])
+def test_a_rule_that_uploads_sums_is_tried_only_if_it_is_named(kind):
+    def uploads_sums(document, asked=()):
+        material = material_of(document)
+        space = space_of(material)
+        tasks = [material.task.model_copy(update={"algorithm": name, "laps": (0, 1)}) for name in space.rules(asked)]
+        view = next(iter(material.task.views))
+        replies = [rule.blank_reply(rule.message(rule.start(None), 1, view), 1, view) for rule in map(rule_for, tasks)]
+        return any("cross" in reply for reply in replies)
+
+    assert not uploads_sums(kind())
+    assert uploads_sums(kind(), ["closed-form"])
+    assert uploads_sums(kind(algorithm="closed-form"))
+
+
+@pytest.mark.parametrize(("max_data", "least"), [("1 Gb", 8), ("13 kb", 3)])
+def test_a_visit_has_eight_samples_unless_the_scenario_allows_fewer(max_data, least):
+    document = site()
+    document["learning"] |= {"min_data": "10 kb", "max_data": max_data}
+    space = space_of(material_of(document))
+    (leanest,) = space.allowed([next(space.openings("fedavg")).scaled(samples=0)])
+    assert leanest.samples == least
+    with pytest.raises(fedflight.InputError, match="gives them away"):
+        space.fitted(space.scenario(leanest), leanest, {"data_bits": [(least - 1) * 4096]})
 
 
 def test_a_rule_that_cannot_serve_the_data_is_a_candidate_with_a_cause(tmp_path):

@@ -19,6 +19,7 @@ import fedflight.flower as flower  # Before Flower itself, whose telemetry it tu
 import torch
 from flwr.app import Array, Context, Error, Message, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
+from safetensors.torch import load_file
 from support.flower_missions import assert_same_as_train, events_in, fleet_plan, flying_plan, save_waves
 
 from fedflight._core.plugins import choices
@@ -114,6 +115,19 @@ def test_flower_trains_the_users_own_model(tmp_path, plan, files):
 
     fly(plan, tmp_path, LoopGrid(files, model=linear), model=linear)
     assert_same_as_train(tmp_path, plan, model=linear)
+
+
+def test_flower_keeps_a_running_variance_positive_at_two_bits_and_records_the_whole_mission(tmp_path, data, files):
+    def normed(shape, classes):
+        layers = torch.nn.BatchNorm1d(shape[0]), torch.nn.Flatten(), torch.nn.Linear(int(np.prod(shape)), classes)
+        return torch.nn.Sequential(*layers)
+
+    plan = flying_plan(data, overrides={"training.upload_precision": 2})
+    assert fly(plan, tmp_path, LoopGrid(files, model=normed), model=normed) == []
+    unrounded = fedflight.train(plan, model=normed, overrides={"training.upload_precision": 32}, controls=False)
+    variance = load_file(tmp_path / "model.safetensors")["0.running_var"]
+    torch.testing.assert_close(variance, unrounded.weights["0.running_var"])
+    assert read_record(tmp_path).mission_energy_j == pytest.approx(plan.objective)
 
 
 def test_flower_sends_the_probe_inputs_once_and_gives_a_node_its_own_modality_alone(tmp_path, data):

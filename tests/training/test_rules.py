@@ -230,6 +230,16 @@ def test_a_flying_server_pools_the_first_moments_that_it_hears_and_keeps_them():
     torch.testing.assert_close(model[scaling.DEVIATION], features.std(dim=0, correction=0))
 
 
+@pytest.mark.parametrize("samples", [1, 2])
+def test_the_first_moments_spell_out_no_sample_however_small_the_visit(samples):
+    run = federation(timeline_of_groups([[0]], samples=samples))
+    (upload,) = run.rule.update(run.jobs(run.start(), 0))
+    features = run.rule.networks["all"].inputs(run.holdings[0])
+    # Of one or two samples, each feature is exactly a deviation from the mean.
+    is_spelled_out = ((features - upload[scaling.MEAN]).abs() - upload[scaling.DEVIATION]).abs() < 1e-4
+    assert is_spelled_out.float().mean(dim=1).max() < 0.1
+
+
 @pytest.mark.parametrize("algorithm", ["fedavg", "closed-form"])
 def test_columns_with_large_offsets_and_constants_are_learned(algorithm):
     rng = np.random.default_rng(0)
@@ -303,11 +313,37 @@ def test_quantised_uploads_are_unbiased_and_within_a_step(bits):
     rng = np.random.default_rng(0)
     sent = {"a": torch.from_numpy(rng.normal(size=(5, 3))).float(), "still": torch.ones(2), "count": torch.tensor(1)}
     weights = sent | {"a": sent["a"] + torch.linspace(-1, 1, 15).view(5, 3), "count": torch.tensor(9)}
-    packed = [quantisation.quantise(weights, sent, bits, rng) for _ in range(400)]
-    restored, step = [quantisation.restore(one, sent, bits) for one in packed], 1 / (2 ** (bits - 1) - 1)
+    packed = [quantisation.quantise(weights, sent, ["a", "still"], bits, rng) for _ in range(400)]
+    restored, step = (
+        [quantisation.restore(one, sent, ["a", "still"], bits) for one in packed],
+        1 / (2 ** (bits - 1) - 1),
+    )
     assert len(packed[0]["quantised.levels"]) == np.ceil(17 * bits / 8)
     assert max(largest_difference(one, weights) for one in restored) <= step + 1e-6
     assert (torch.stack([one["a"] for one in restored]).mean(dim=0) - weights["a"]).abs().max() < step / 8
+
+
+@pytest.mark.parametrize("bits", [2, 3, 16])
+@pytest.mark.parametrize("algorithm", ["fedavg", "fedprox", "latest-update", "last-lap-refit", "multimodal"])
+def test_a_running_variance_is_uploaded_whole_and_paid_for(algorithm, bits):
+    arrays = waves()
+    for part in arrays.values():
+        part["acc"][:, 0] *= 30  # So that one channel's variance sets a step far above the others' values.
+
+    def normed(shape, classes):
+        return nn.Sequential(nn.BatchNorm1d(shape[0]), *plain(shape, classes))
+
+    timeline, view, channels = (FLEET, "acc", 2) if algorithm == "multimodal" else (LAPS, "all", 4)
+    rounded, whole = (
+        federation(timeline, arrays, model=normed, algorithm=algorithm, upload_precision=each) for each in (bits, 32)
+    )
+    states, name = [run.finish() for run in (rounded, whole)], f"model/{view}/0.running_var"
+    assert torch.equal(states[0][name], states[1][name]) and states[0][name].min() > 0
+
+    weights = sum(map(torch.numel, normed((channels, 32), 4).parameters()))
+    steps_and_buffers = 32 * 6 + 32 * 2 * channels + 64
+    cost = rounded.rule.costs([5])[0]
+    assert cost.upload_bits - cost.embedding_bits == 8 * np.ceil(weights * bits / 8) + steps_and_buffers
 
 
 @pytest.mark.parametrize("modalities", [["a"], ["a", "b", "c"]])

@@ -64,6 +64,18 @@ def test_the_folder_holds_the_curve_the_predictions_and_the_model(cli, plan, tmp
     assert fedflight.check(tmp_path / "out/plan.json").feasible
 
 
+def test_totals_are_the_whole_missions_and_running_totals_say_so(cli, tmp_path):
+    result = small_mission({"mission.end": {"x": 500, "y": 0}})
+    result.save(tmp_path / "p.json")
+    arguments = "train", tmp_path / "p.json", "-o", tmp_path / "out", "--skip-controls"
+    summary, history = json.loads(cli(*arguments, "--json")[1]), fedflight.train(result, controls=False)
+    assert summary["energy_j"] == history.record.mission_energy_j == pytest.approx(result.objective)
+    assert summary["time_s"] == history.record.mission_time_s == pytest.approx(history.time_s[-1] + 50)
+    assert history.energy_j[-1] < result.objective / 2
+    assert f"whole mission takes 73.7 s and {result.objective:,.1f} J" in cli(*arguments)[1]
+    assert "Energy so far" in history._repr_html_() and f"{result.objective:,.0f} J" in history._repr_html_()
+
+
 def test_the_same_seed_gives_the_same_files(plan, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         fedflight.train(plan, tmp_path / name, seed=seed, controls=False)

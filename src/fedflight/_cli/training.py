@@ -6,15 +6,18 @@ from fedflight._training.record import TrainingRecord
 
 
 def training_summary(record: TrainingRecord) -> dict[str, Any]:
-    last = record.rounds[-1].model_dump(exclude={"round"})
-    return last | {"rounds": len(record.rounds)} | record.model_dump(exclude={"format", "rounds", "confusion"})
+    """Its `time_s` and `energy_j` are the whole mission's."""
+    totals = {"time_s": record.mission_time_s, "energy_j": record.mission_energy_j, "rounds": len(record.rounds)}
+    rest = record.model_dump(exclude={"format", "rounds", "confusion", "mission_time_s", "mission_energy_j"})
+    return totals | record.rounds[-1].model_dump(include={"loss", "accuracy"}) | rest
 
 
 def describe_training(record: TrainingRecord) -> str:
     last, count = record.rounds[-1], len(record.rounds)
     lines = [
         f"Test accuracy {last.accuracy:.1%} on {record.data}, after {count} round{'s' * (count > 1)} of "
-        f"{record.algorithm}: {last.time_s:,.1f} s and {last.energy_j:,.1f} J."
+        f"{record.algorithm}. The whole mission takes {record.mission_time_s:,.1f} s and "
+        f"{record.mission_energy_j:,.1f} J."
     ]
     if record.controls:
         lines.append(f"Controls: {', '.join(f'{name} {value:.1%}' for name, value in record.controls.items())}.")

@@ -7,7 +7,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from fedflight._report import charts
 from fedflight._training.record import TrainingRecord
 
-_AXES = {"round": ("round", ""), "time_s": ("mission time", "s"), "energy_j": ("energy", "J")}
+_AXES = {"round": ("round", ""), "time_s": ("time so far", "s"), "energy_j": ("energy so far", "J")}
 _MOST_CLASSES_WRITTEN = 12
 
 

@@ -14,7 +14,7 @@ from fedflight._training import scaling
 from fedflight._training.data.dataset import Samples
 from fedflight._training.network import Network, seeded
 from fedflight._training.randomness import Purpose, stream
-from fedflight._training.task import Task, Visit
+from fedflight._training.task import FEWEST_SAMPLES, Task, Visit
 from fedflight._training.tensors import Tensors
 
 # Clients are stacked in groups, which bounds the memory of a step.
@@ -55,11 +55,13 @@ class Lesson:
     def of(cls, task: Task, network: Network, visit: Visit, model: Tensors, samples: Samples) -> Self:
         """Minibatches come, with replacement, from a fresh subset of the planned size."""
         rng = stream(task.seed, Purpose.BATCHES, visit.round, visit.client)
-        subset = rng.permutation(len(samples))[: visit.samples]
+        order = rng.permutation(len(samples))
+        subset = order[: visit.samples]
         draws = rng.integers(len(subset), size=visit.steps * task.settings.batch_size)
         drawn, batches = np.unique(draws, return_inverse=True)
         if scaling.awaits_scaler(model):
-            model = model | scaling.scaler_of(network.inputs(samples, subset))
+            # These moments are uploaded, so they must not be those of a sample or two.
+            model = model | scaling.scaler_of(network.inputs(samples, order[: max(visit.samples, FEWEST_SAMPLES)]))
         inputs = scaling.scaled(model, network.inputs(samples, subset[drawn]))
         classes = torch.from_numpy(samples.classes[subset[drawn]])
         return cls(model, inputs, classes, torch.from_numpy(batches).view(visit.steps, -1), rng)

@@ -24,8 +24,10 @@ _ROUNDS_SHOWN = 6
 
 @dataclass(frozen=True, eq=False, repr=False)
 class History:
-    """`time_s`, `energy_j`, `loss` and `accuracy` are arrays with a value for each round.
+    """A finished training run. `time_s`, `energy_j`, `loss` and `accuracy` are arrays with a value for each round.
 
+    `time_s` and `energy_j` are running totals at each round's end, which leave out the flight home. The whole mission's
+    are `record.mission_time_s` and `record.mission_energy_j`.
     `predictions` has a label for each test sample. `resumed_rounds` came from a checkpoint.
     """
 
@@ -80,9 +82,10 @@ class History:
             f"<tr><td>{e.round}<td>{e.time_s:,.0f}<td>{e.energy_j:,.0f}<td>{e.loss:.3f}<td>{e.accuracy:.1%}"
             for e in (record.rounds[index] for index in shown)
         )
-        header = "<tr><th>Round<th>Time (s)<th>Energy (J)<th>Loss<th>Accuracy"
+        header = "<tr><th>Round<th>Time so far (s)<th>Energy so far (J)<th>Loss<th>Accuracy"
         notes = [f"Control, {name}: {accuracy:.1%}." for name, accuracy in record.controls.items()]
-        footer = escape(" ".join([*notes, record.payload_note or ""]))
+        whole = f"The whole mission takes {record.mission_time_s:,.0f} s and {record.mission_energy_j:,.0f} J."
+        footer = escape(" ".join([whole, *notes, record.payload_note or ""]))
         return f"<p>{escape(self._headline)}</p><table>{header}{rows}</table><p>{footer}</p>"
 
     @property

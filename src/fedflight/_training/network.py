@@ -50,6 +50,7 @@ class Network:
                 self.module = _own_module(own, self.shape, classes)
         self.module.to(self.device)
         self.initial = self.weights() | (scaling.blank_scaler(self.shape[0]) if own is None else {})
+        self.parameter_names = sorted(dict(self.module.named_parameters(remove_duplicate=False)).keys() & self.initial)
         self.embedding_size = self.run(self.initial, torch.zeros(2, *self.shape))[0].shape[1]
 
     def inputs(self, samples: Samples, rows: IntArray | slice = slice(None)) -> Tensor:

@@ -13,7 +13,10 @@ _MAX_RECORD_BYTES = 50_000_000
 
 
 class RoundRecord(BaseModel):
-    """`time_s` and `energy_j` are totals at the round's end. `loss` and `accuracy` are on the test samples."""
+    """One round's results. `loss` and `accuracy` are on the test samples.
+
+    `time_s` and `energy_j` are running totals at the round's end, so even the last leaves out the flight home.
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -28,6 +31,7 @@ class TrainingRecord(BaseModel):
     """`confusion[true][predicted]` counts test samples, in the order of `class_names`.
 
     `controls` has the test accuracy of "centralised" training and, for a fleet, of the "probe set alone".
+    `mission_time_s` and `mission_energy_j` are the whole mission's, to the landing. An older record lacks them.
     `payload_note` is set when what the rule really sends differs from what the plan assumes.
     """
 
@@ -46,6 +50,8 @@ class TrainingRecord(BaseModel):
     uploads: int
     lost_uploads: int
     payload_note: str | None
+    mission_time_s: float | None = None
+    mission_energy_j: float | None = None
 
     @property
     def accuracy(self) -> float:

@@ -53,6 +53,8 @@ def run_training(
         uploads=len(visits),
         lost_uploads=len(federation.lost.intersection(visits)),
         payload_note=payload_note,
+        mission_time_s=federation.timeline.duration_s,
+        mission_energy_j=federation.timeline.energy_j,
     )
     predictions = np.array(dataset.labels)[final.predictions]
     return History(record, predictions, resumed_rounds, federation.rule, reached.state, dataset.test_rows)

@@ -15,6 +15,8 @@ from fedflight._training.data.dataset import Dataset, Label
 
 VALUE_BITS = 32
 MAX_LOCAL_STEPS = 10_000
+# A mean, a deviation or a change of weights that rests on one or two samples spells them out.
+FEWEST_SAMPLES = 8
 _USUAL_PROBE = 300
 _ALL_MODALITIES = "all"
 

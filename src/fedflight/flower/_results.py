@@ -38,6 +38,8 @@ def write_results(folder: Path, mission: Mission, rule: Rule, final: Checkpoint)
         uploads=uploads,
         lost_uploads=uploads - final.uploads_used,
         payload_note=payload_note(mission.timeline, rule),
+        mission_time_s=mission.timeline.duration_s,
+        mission_energy_j=mission.timeline.energy_j,
     )
     write_plan(folder / "plan.json", solution.scenario, solution.summary(), solution.decisions.to_document())
     write_history(folder, History(record, np.array(task.labels)[predicted], 0, rule, final.state, dataset.test_rows))

@@ -102,10 +102,14 @@ class Bench:
         units = [Unit(runs.plan_mission, {"scenario": each, "seed": self._seed, "gap": gap}) for each in documents]
         for trial, scenario, found in zip(trials, scenarios, self._run(units), strict=True):
             trial.cause = found.get("cause")
-            if not trial.cause:
-                trial.result, trial.decisions = found["result"], found["decisions"]
+            if trial.cause:
+                continue
+            try:
                 if trial.candidate:
-                    trial.scenario = self._space.fitted(scenario, trial.candidate, json.loads(trial.decisions))
+                    trial.scenario = self._space.fitted(scenario, trial.candidate, json.loads(found["decisions"]))
+                trial.result, trial.decisions = found["result"], found["decisions"]
+            except InputError as error:
+                trial.cause = str(error)
 
     def _run(self, units: Sequence[Unit]) -> list[Document]:
         distinct = {unit.key: unit for unit in units}

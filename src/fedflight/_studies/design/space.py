@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,6 +23,7 @@ from fedflight._missions.payload import measured_payload
 from fedflight._studies.design.candidates import CLOSED_FORM, COARSEST_BITS, LAST_LAP_REFIT, Candidate
 from fedflight._studies.design.material import Material
 from fedflight._training.descent import Recipe
+from fedflight._training.task import FEWEST_SAMPLES
 
 _OPENING_STEPS, _OPENING_SAMPLES, _OPENING_BITS = 20, 32, 8
 _MOST_STEPS, _MOST_BATCH = 160, 512
@@ -33,6 +35,7 @@ _TRAINING_KEYS = ("algorithm", "upload_precision", "width", "learning_rate", "ri
 class Space(ABC):
     """The candidates of one scenario. Each kind says how rounds and data enter its own tables."""
 
+    # Tried unasked, so none of them may upload sums of features and labels, which give samples away.
     algorithms: ClassVar[tuple[str, ...]]
 
     def __init__(self, material: Material) -> None:
@@ -81,10 +84,15 @@ class Space(ABC):
         return build_scenario(apply_overrides(draft, payload))
 
     def fitted(self, scenario: Scenario, candidate: Candidate, decisions: Mapping[str, Any]) -> Scenario:
-        """A plan pays for a visit's whole data in every step, so the batch is the smallest visit's data."""
+        """A plan pays for a visit's whole data in every step, so the batch is the smallest visit's data.
+
+        Raises InputError if the plan spreads a device's data so thinly that a visit would give its samples away.
+        """
         if not candidate.descends:
             return scenario
-        batch_size = int(np.clip(self._fewest_samples(candidate, decisions), 1, _MOST_BATCH))
+        batch_size = min(self._fewest_samples(candidate, decisions), _MOST_BATCH)
+        if batch_size < self._least_batch:
+            raise InputError(f"A visit would train on {batch_size} samples, so few that its upload gives them away.")
         return build_scenario(apply_overrides(scenario.to_document(), {"training.batch_size": batch_size}))
 
     @abstractmethod
@@ -94,6 +102,10 @@ class Space(ABC):
     def regrouped(self, candidate: Candidate) -> list[Candidate]:
         """More rounds, where those can make a mission cheaper."""
         return []
+
+    @property
+    def _least_batch(self) -> int:
+        return min(FEWEST_SAMPLES, int(self._material.held.max()))
 
     @property
     @abstractmethod
@@ -129,10 +141,12 @@ class Space(ABC):
 
     def _clipped(self, candidate: Candidate) -> Candidate:
         own_width = self._material.task.settings.width
-        most_samples = min(int(self._material.held.max()), _MOST_BATCH if candidate.descends else candidate.samples)
+        samples = min(candidate.samples, int(self._material.held.max()))
+        if candidate.descends:
+            samples = min(max(samples, self._least_batch), _MOST_BATCH)
         return replace(
             candidate,
-            samples=min(candidate.samples, most_samples),
+            samples=samples,
             local_steps=min(candidate.local_steps, _MOST_STEPS),
             width=candidate.width and min(max(candidate.width, min(_WIDTHS[0], own_width)), max(_WIDTHS[1], own_width)),
             learning_rate=_tidy(candidate.learning_rate),
@@ -146,7 +160,7 @@ class Space(ABC):
 
 
 class FlyingServerSpace(Space):
-    algorithms = (CLOSED_FORM, "fedavg", "latest-update", LAST_LAP_REFIT)
+    algorithms = ("fedavg", "latest-update")
 
     def longer(self, candidate: Candidate) -> list[Candidate]:
         even = replace(candidate, equal_visits=True)
@@ -166,12 +180,20 @@ class FlyingServerSpace(Space):
         task = self._material.task
         return task.sample_bits(next(iter(task.views)))
 
+    @cached_property
+    def _most_samples(self) -> float:
+        """What `max_data` lets every device train on in one visit."""
+        return max(1, self._problem(self._material.scenario).max_data_bits.min() / self._sample_bits)
+
+    @property
+    def _least_batch(self) -> int:
+        return int(min(super()._least_batch, self._most_samples))
+
     def _generous(self, algorithm: str) -> Candidate:
         generous = super()._generous(algorithm)
         if not generous.descends:
             return generous
-        most_samples = self._problem(self._material.scenario).max_data_bits.min() / self._sample_bits
-        return replace(generous, equal_visits=True, samples=max(1, int(min(generous.samples, most_samples))))
+        return replace(generous, equal_visits=True, samples=int(min(generous.samples, self._most_samples)))
 
     def _opening_rounds(self, candidate: Candidate) -> list[int]:
         """From the rounds that a lap would take if every device were in the largest group that it can join."""
@@ -203,7 +225,7 @@ class FlyingServerSpace(Space):
 
 
 class FleetSpace(Space):
-    algorithms = (CLOSED_FORM, "fedavg", "multimodal")
+    algorithms = ("fedavg", "multimodal")
 
     def longer(self, candidate: Candidate) -> list[Candidate]:
         return [candidate.scaled(rounds=2)] if candidate.descends else []

@@ -47,10 +47,10 @@ class FedAvg(Rule):
         return [uploads[job] for job in jobs]
 
     def upload(self, job: Job, trained: Tensors) -> Tensors:
-        return self._packed(trained, job.message, job.visit.round, job.visit.client)
+        return self._packed(trained, job.message, job.visit.view, job.visit.round, job.visit.client)
 
     def blank_reply(self, message: Tensors, round_index: int, view: str) -> Tensors:
-        return self._packed(message, message, round_index, 0)
+        return self._packed(message, message, view, round_index, 0)
 
     def aggregate(self, state: Tensors, replies: Sequence[Reply], probe: Samples | None) -> Tensors:
         changed = dict(state)
@@ -73,20 +73,21 @@ class FedAvg(Rule):
         ]
         return torch.stack(each).sum(dim=0)
 
-    def _packed(self, trained: Tensors, sent: Tensors, round_index: int, client: int) -> Tensors:
+    def _packed(self, trained: Tensors, sent: Tensors, view: str, round_index: int, client: int) -> Tensors:
         weights, bits = scaling.without_scaler(trained), self.task.settings.upload_precision
         scaler = (
             {name: trained[name] for name in trained.keys() - weights.keys()} if scaling.awaits_scaler(sent) else {}
         )
         if bits < VALUE_BITS:
-            weights = quantise(weights, sent, bits, stream(self.task.seed, Purpose.ROUNDING, round_index, client))
+            rng = stream(self.task.seed, Purpose.ROUNDING, round_index, client)
+            weights = quantise(weights, sent, self.networks[view].parameter_names, bits, rng)
         return weights | scaler
 
     def _unpacked(self, reply: Reply, sent: Tensors) -> Tensors:
         start, bits = scaling.without_scaler(sent), self.task.settings.upload_precision
-        return (
-            restore(reply.tensors, start, bits) if bits < VALUE_BITS else {name: reply.tensors[name] for name in start}
-        )
+        if bits < VALUE_BITS:
+            return restore(reply.tensors, start, self.networks[reply.visit.view].parameter_names, bits)
+        return {name: reply.tensors[name] for name in start}
 
 
 RULE = FedAvg
