@@ -19,6 +19,11 @@ from fedflight._studies.units import Shared, Unit
 
 SweepSource = StrPath | Mapping[str, Any]
 
+# A method whose stored results may be wrong gets a new name for its runs, so that only those are made again.
+_LASTING_NAMES: dict[str | Shared, str] = dict.fromkeys(
+    ("path-straight", "path-curve", "path-middle", "path-asymptotic"), "trial 2"
+)
+
 
 @dataclass(frozen=True)
 class Race:
@@ -70,7 +75,7 @@ class Study:
             **(self._training.of(scenario) if self._training else {}),
         }
         return {
-            name: Unit(run_trial, inputs | {"method": method}, lasting_name="trial")
+            name: Unit(run_trial, inputs | {"method": method}, lasting_name=_LASTING_NAMES.get(method, "trial"))
             for name, method in self.methods.items()
         }
 

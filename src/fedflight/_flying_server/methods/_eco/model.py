@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import cvxpy as cp
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -90,6 +91,15 @@ class Model:
     def losses(self, stops_m: Array) -> Array:
         """The path loss from each stop to each device."""
         return self.problem.loss(np.linalg.norm(stops_m[:, None] - self.problem.positions_m, axis=-1))
+
+    def endurance_used(self, flight_s: float, extra_s: cp.Expression, extra_j: cp.Expression) -> list[cp.Expression]:
+        """The shares of the time limit and of the battery, where set, that a flight, its stops and the extras use."""
+        problem = self.problem
+        stopped_s = problem.rounds * problem.radio.upload_time_s + problem.idle_s.sum()
+        duration_s = flight_s + stopped_s + problem.vertical_s + extra_s
+        battery_j = self.flight_power_w * flight_s + problem.flight.hover_power_w * stopped_s + problem.vertical_j
+        uses = (duration_s, problem.max_duration_s), (battery_j + extra_j, problem.usable_battery_j)
+        return [used / limit for used, limit in uses if np.isfinite(limit)]
 
     def start(self, stops_m: Array, schedule: BoolArray) -> Point:
         """The (round, device) `schedule` with the least data, and the least powers up to their limits."""

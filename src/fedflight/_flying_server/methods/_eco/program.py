@@ -185,10 +185,6 @@ class _Program:
         self.constraints.append(cp.multiply(unit_compute_s[links.device], self.data) <= available_s[links.round])
 
         extra_j = model.flight_power_w * detour_s + hover_w * cp.sum(wait_s)
-        stopped_s = problem.rounds * problem.radio.upload_time_s + problem.idle_s.sum()
-        duration_s = least_s + stopped_s + problem.vertical_s + detour_s + cp.sum(wait_s)
-        battery_j = model.flight_power_w * least_s + hover_w * stopped_s + problem.vertical_j + extra_j + broadcast_j
-        for used, limit in ((duration_s, problem.max_duration_s), (battery_j, problem.usable_battery_j)):
-            if np.isfinite(limit):
-                self.constraints.append(used / limit <= 1 + self._slack())
+        for used in model.endurance_used(least_s, detour_s + cp.sum(wait_s), extra_j + broadcast_j):
+            self.constraints.append(used <= 1 + self._slack())
         return extra_j
