@@ -27,14 +27,17 @@ def proved(problem):
     return search
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_no_bound_is_above_a_feasible_plan(seed):
-    scenario = fedflight.load_scenario(random_scenario(seed))
-    try:
-        plan_j = fedflight.plan(scenario, gap=0.05).objective
-    except (Infeasible, NoPlanFound):
-        return
-    assert 0 < proved(Problem(scenario)).lower_bound <= plan_j * (1 + 1e-7)
+def test_no_bound_is_above_a_feasible_plan():
+    planned = 0
+    for seed in range(60):
+        scenario = fedflight.load_scenario(random_scenario(seed))
+        try:
+            plan_j = fedflight.plan(scenario, gap=0.05).objective
+        except (Infeasible, NoPlanFound):
+            continue
+        assert 0 < proved(Problem(scenario)).lower_bound <= plan_j * (1 + 1e-7), seed
+        planned += 1
+    assert planned >= 40
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,10 @@
 """ECO and its six baselines, through the public interface."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from support import CASES
 from support.flying_scenarios import random_scenario
+from support.referee import judge
 
 import fedflight
 from fedflight._flying_server.floor import floor_parts_j
@@ -47,10 +45,10 @@ def test_eco_ends_near_the_floor_on_the_papers_scenario(number, reference_j):
     assert {iteration.phase for iteration in result.iterations} == {"phase I", "phase II"}
 
 
-def test_the_referee_accepts_a_plan_of_eco(shared, tmp_path):
+def test_the_referee_accepts_a_plan_of_eco(tmp_path):
     case, plan = CASES / "flying-server" / "slow-cpus-6.toml", tmp_path / "plan.json"
     fedflight.plan(case, "eco", gap=1).save(plan)
-    assert subprocess.run([sys.executable, shared / "referee.py", case, plan], capture_output=True).returncode == 0
+    assert not judge(case, plan).violations
 
 
 @pytest.mark.parametrize("seed", [7, 14, 30])

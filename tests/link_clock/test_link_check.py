@@ -1,13 +1,12 @@
 import json
 import math
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import tomli_w
 from support import CASES
 from support.link_scenarios import random_fleet
+from support.referee import judge
 
 import fedflight
 from fedflight._core.errors import InputError
@@ -114,7 +113,7 @@ def test_the_timeline_adds_up_to_the_plan(planned):
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3, 4, 5, 6])
-def test_the_referee_agrees(shared, tmp_path, seed):
+def test_the_referee_agrees(tmp_path, seed):
     document, random = random_fleet(seed, options=False), np.random.default_rng(seed)
     for site in document["uavs"]["sites"]:
         site["energy_budget"] = f"{1.3 * document['mission']['rounds']} J"
@@ -123,7 +122,6 @@ def test_the_referee_agrees(shared, tmp_path, seed):
         decisions[name] = (decisions[name] * random.uniform(0.5, 1 + seed // 5, np.shape(decisions[name]))).tolist()
     (tmp_path / "scenario.toml").write_text(tomli_w.dumps(document))
     (tmp_path / "plan.json").write_text(json.dumps({"decisions": decisions}))
-    command = [sys.executable, "-B", shared / "referee.py", tmp_path / "scenario.toml", tmp_path / "plan.json"]
-    referee, verdict = subprocess.run(command, capture_output=True, text=True), fedflight.check(decisions, document)
-    assert verdict.objective == pytest.approx(float(referee.stdout.split()[1]), rel=1e-8)
-    assert verdict.feasible == (referee.returncode == 0)
+    referee, verdict = judge(tmp_path / "scenario.toml", tmp_path / "plan.json"), fedflight.check(decisions, document)
+    assert verdict.objective == pytest.approx(referee.objective, rel=1e-8)
+    assert verdict.feasible == (not referee.violations)

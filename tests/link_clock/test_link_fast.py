@@ -11,6 +11,7 @@ from support.link_scenarios import random_fleet
 import fedflight
 from fedflight._core.errors import Infeasible
 from fedflight._core.search import Search
+from fedflight._core.slack import LENIENCE
 from fedflight._fleet.link_clock.check import check
 from fedflight._fleet.link_clock.methods import fast
 from fedflight._fleet.link_clock.problem import Problem
@@ -52,7 +53,12 @@ def test_tiny_fleets_match_an_enumeration_written_apart(seed):
     scenario = fedflight.load_scenario(document, {"radio.noise": "-80 dBm", "mission.slots": 2})
     result, best_s = plan_or_none(scenario), optimum_s(scenario)
     assert (result.objective if result else math.inf) == pytest.approx(best_s, rel=1e-5)
-    assert result is None or result.gap < 1e-6
+    if result:
+        # The bound is exact for the budgets that proofs allow, which cover the joules that `check` forgives.
+        budgets_j = zip(scenario.uavs.ids, scenario.uavs.each("energy_budget_j"), strict=True)
+        lenient = {f"uavs.sites.{uav}.energy_budget": f"{budget_j * LENIENCE} J" for uav, budget_j in budgets_j}
+        best_s = fedflight.plan(fedflight.load_scenario(scenario, lenient)).objective
+        assert result.lower_bound == pytest.approx(best_s, rel=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(60))

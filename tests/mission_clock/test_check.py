@@ -126,8 +126,8 @@ def test_each_option_is_held_against_the_plan(overrides, limit, uavs):
 def test_leaving_the_target_in_the_middle_of_sensing_is_seen():
     scenario, plan = hovering()
     plan["times_s"][0][2:2], plan["positions_m"][0][2:2] = [5.1, 5.2], [[402, 0], [400, 0]]
-    (violation,) = fedflight.check(plan, scenario).violations
-    assert (violation.limit, violation.amount) == ("distance from the target", pytest.approx(2))
+    amounts = {violation.limit: violation.amount for violation in fedflight.check(plan, scenario).violations}
+    assert amounts == pytest.approx({"distance from the target": 2, "flight while sensing": 4})
 
 
 @pytest.mark.parametrize(

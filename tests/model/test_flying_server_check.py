@@ -1,10 +1,10 @@
 import json
-import runpy
 
 import numpy as np
 import pytest
 import tomli_w
 from support.flying_scenarios import random_scenario
+from support.referee import judge
 from support.small_mission import small_decisions, small_result, small_scenario
 
 import fedflight
@@ -110,8 +110,8 @@ def test_the_timeline_adds_up():
     assert timeline.tracks[0].positions_m[:, 0].tolist() == [0, 100, 100, 200, 200, 300, 300, 400]
 
 
-def test_check_agrees_with_the_referee_on_random_schedules(shared, tmp_path):
-    judge, feasible = runpy.run_path(str(shared / "referee.py"))["judge"], []
+def test_check_agrees_with_the_referee_on_random_schedules(tmp_path):
+    feasible = []
     for seed in range(150):
         document, rng = random_scenario(seed, base_only=True), np.random.default_rng(seed)
         scenario = fedflight.load_scenario(document)

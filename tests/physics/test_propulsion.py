@@ -27,9 +27,9 @@ def test_the_rotor_model_gives_its_published_figures():
 
 def test_the_measured_matrice_pays_for_climb_and_descent():
     matrice = flight(propulsion="Matrice-100")
-    assert (matrice.hover_power_w, matrice.power_w(10)) == (477, 506)
-    assert matrice.takeoff_j == pytest.approx(50 / 3 * 550)
-    assert matrice.landing_j == pytest.approx(50 / 1.5 * 502)
+    assert (matrice.hover_power_w, matrice.power_w(10)) == (470, 473)
+    assert matrice.takeoff_j == pytest.approx(50 / 3 * 554)
+    assert matrice.landing_j == pytest.approx(50 / 1.5 * 452)
 
 
 def test_a_table_is_joined_by_lines_and_never_extrapolated():

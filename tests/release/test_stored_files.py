@@ -11,6 +11,12 @@ import fedflight
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 MISSIONS = ("flying-server", "fleet-link-clock", "fleet-mission-clock")
+MATRICE = {
+    "speeds": ["0 m/s", "4 m/s", "8 m/s", "12 m/s"],
+    "powers": ["470 W", "464 W", "456 W", "490 W"],
+    "climb_power": "554 W",
+    "descent_power": "452 W",
+}
 
 
 def holds(whole, part):
@@ -24,7 +30,10 @@ def holds(whole, part):
 
 @pytest.mark.parametrize("name", MISSIONS)
 def test_a_stored_scenario_means_what_it_did(name):
+    """A scenario file takes corrected presets, where a stored plan keeps its own numbers."""
     stored = json.loads((FORMAT_1 / f"{name}.json").read_text())
+    if name == "fleet-mission-clock":
+        stored["scenario"]["uavs"]["propulsion"] |= MATRICE
     assert holds(fedflight.load_scenario(FORMAT_1 / f"{name}.toml").to_document(), stored["scenario"])
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import typing
 from importlib import import_module
 from pathlib import Path
 
@@ -10,7 +11,9 @@ import pytest
 import fedflight
 from fedflight._cli import commands
 from fedflight._cli.main import build_app
+from fedflight._core.places import Place, SiteTable
 from fedflight._core.plugins import choices
+from fedflight._core.schema import Table
 
 LISTING = Path(__file__).with_name("surface.txt")
 # What the public functions return or hand to a callback. Users read these, and never import them.
@@ -67,6 +70,34 @@ def flags():
             yield f"fedflight {name} {' '.join(argument.names)}{default}"
 
 
+def tables(path, table):
+    """Every attribute that a scenario of one kind can have, by its dotted path."""
+    if issubclass(table, SiteTable):
+        yield from (f"{path}.ids", f"{path}.positions_m", f"{path}.each{call(table.each)}")
+    for name, field in table.model_fields.items():
+        yield f"{path}.{name}"
+        for inner in tables_in(field.annotation):
+            if not issubclass(inner, Place) or inner.model_fields.keys() - {"x", "y"}:
+                yield from tables(f"{path}.{name}", inner)
+
+
+def tables_in(annotation):
+    if inspect.isclass(annotation) and issubclass(annotation, Table):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from tables_in(argument)
+
+
+def of_instances():
+    """What only an instance shows: a search's options and state, and each kind's scenario and decisions."""
+    yield from (f"Search.{name}" for name in vars(fedflight.Search(None)) if not name.startswith("_"))
+    for name in ("flying-server", "fleet-link-clock", "fleet-mission-clock"):
+        result = fedflight.load_plan(LISTING.with_name("format-1") / f"{name}.json")
+        yield from (f"{name} decisions.{field.name}" for field in dataclasses.fields(result.decisions))
+        if name != "fleet-link-clock":
+            yield from tables(f"{result.scenario.kind} scenario", type(result.scenario))
+
+
 def surface():
     yield from exported(fedflight)
     yield from exported(import_module("fedflight.flower"))
@@ -74,6 +105,7 @@ def surface():
         module, _, name = path.rpartition(".")
         yield from members(getattr(import_module(f"fedflight.{module}"), name))
     yield from flags()
+    yield from of_instances()
 
 
 def test_the_public_surface_is_as_listed():

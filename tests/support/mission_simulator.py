@@ -68,7 +68,9 @@ class _Uav:
         wind, times_s = self._scenario.wind, np.linspace(self.times_s[0], self.times_s[-1], _STEPS)
         air = -wind.speed_mps * 1j * np.exp(-1j * math.radians(wind.from_deg)) if wind else 0
         velocity = np.diff(np.interp(times_s, self.times_s, self._places)) / np.diff(times_s)
-        vertical_j = self._power_w(0.0) * (550 * self.climb_s + 502 * self.descent_s) / 477
+        # The scenarios use the rotor model, or else the Matrice and its proportions.
+        up, down = (550 / 477, 502 / 477) if hasattr(self.propulsion, "solidity") else (554 / 470, 452 / 470)
+        vertical_j = self._power_w(0.0) * (up * self.climb_s + down * self.descent_s)
         return self._power_w(np.abs(velocity - air)) @ np.diff(times_s) + vertical_j
 
     def transfer_end_s(self, start_s, bits, power_w, bandwidth_hz):
@@ -104,7 +106,7 @@ class _Uav:
     def _power_w(self, v):
         drone = self.propulsion
         if hasattr(drone, "hover_time_s"):
-            return self.battery_j / drone.hover_time_s * (1 + np.minimum(v / 4, 1) * 29 / 477)
+            return drone.rated_battery_j / drone.hover_time_s * np.interp(v, [0, 4, 8, 12], [470, 464, 456, 490]) / 470
         if hasattr(drone, "powers_w"):
             return np.interp(v, drone.speeds_mps, drone.powers_w)
         induced = np.sqrt(np.sqrt(1 + v**4 / (4 * 4.03**4)) - v**2 / (2 * 4.03**2))

@@ -18,7 +18,8 @@ class Result(Solution):
     def save(self, path: StrPath) -> None:
         """Write the plan file. A plan that breaks a limit is never saved."""
         require_feasible(self, "saved")
-        write_plan(Path(path), self.scenario, self.summary(), self.decisions.to_document())
+        result, is_proved = self._summary(self._bound), self._bound is not None and self._bound.is_proved
+        write_plan(Path(path), self.scenario, result, self.decisions.to_document(), is_proved=is_proved)
 
     def __repr__(self) -> str:
         state = "feasible" if self.feasible else f"{len(self.violations)} violations"

@@ -22,6 +22,13 @@ class NoPlanFound(FedflightError):
     """The search ended without a feasible plan. One may still exist."""
 
 
+class FalseProof(FedflightError):
+    """A proof contradicts a checked plan, so fedflight itself is at fault."""
+
+    def __str__(self) -> str:
+        return f"Internal error: {self.args[0]}. Nothing is certified. Please report this, with the scenario."
+
+
 class Infeasible(FedflightError):
     """It is proved that no plan exists.
 

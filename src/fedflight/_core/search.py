@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+from fedflight._core.errors import FalseProof
+from fedflight._core.slack import LENIENCE
 from fedflight._core.verdict import Verdict
 
 D = TypeVar("D")
@@ -39,7 +41,14 @@ class Iteration:
 
 def relative_gap(objective: float, lower_bound: float) -> float:
     """The largest share of `objective` that a better plan could save."""
-    return max(0.0, 1 - lower_bound / objective) if 0 < objective < math.inf else 1.0
+    return 1 - lower_bound / objective if 0 < objective < math.inf else 1.0
+
+
+def bound_under(objective: float, lower_bound: float) -> float:
+    """A bound that meets a checked plan's `objective` may pass it by what `check` forgives. More is a false proof."""
+    if lower_bound > objective * LENIENCE:
+        raise FalseProof(f"a lower bound of {lower_bound:.9g} is above a checked plan's {objective:.9g}")
+    return min(lower_bound, objective)
 
 
 class Search(Generic[D]):
@@ -98,7 +107,7 @@ class Search(Generic[D]):
         """Tell the progress display what the method is doing now."""
         self._stage = stage
         if self._on_progress:
-            gap = relative_gap(self.objective, self.lower_bound)
+            gap = relative_gap(self.objective, min(self.lower_bound, self.objective))
             self._on_progress(Progress(stage, self.objective, self.lower_bound, gap))
 
     @property

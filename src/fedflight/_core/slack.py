@@ -7,8 +7,10 @@ A proof must hold for every plan that `check` accepts, so it argues from limits 
 TOLERANCE = 1e-6
 # A fleet's UAV may be this far from its home or its target.
 PLACE_M = 1e-3
+# The relative error of a few operations on floats.
+ROUNDING = 1e-14
 # The error with which an outage on a shared band is computed, whatever its size.
-OUTAGE_ERROR = 1e-11
+OUTAGE_ERROR = 1e-12
 
 # Up to four tolerances stack, such as those on a power, on its link, on the data and on the time to train on it.
 # Proofs loosen each limit by this factor, and a bound may pass a checked plan by no more.

@@ -64,9 +64,9 @@ class Verdict:
 class Audit:
     """Holds arrays of values against their limits, to a relative tolerance of one in a million.
 
-    In `at_most` and `at_least`, `rounds` and `devices` are indices that broadcast against `value`, and `scale`
-    replaces the limit as the size that the tolerance is relative to. `key` is the scenario key that sets the limit:
-    only limits that have one are listed as binding, since the others are met exactly by any sensible plan.
+    In `at_most` and `at_least`, `rounds` and `devices` are indices that broadcast against `value`. `slack` is
+    what is forgiven, in `unit`, where a share of the limit would be the wrong measure. `key` is the scenario key that
+    sets the limit: only limits that have one are listed as binding, since any sensible plan meets the others exactly.
     """
 
     def __init__(self, device_ids: Sequence[str]) -> None:
@@ -84,9 +84,9 @@ class Audit:
         key: str | None = None,
         rounds: ArrayLike = -1,
         devices: ArrayLike = -1,
-        scale: float | None = None,
+        slack: ArrayLike | None = None,
     ) -> None:
-        self._hold(1, limit, unit, key, scale, value, allowed, rounds, devices)
+        self._hold(1, limit, unit, key, slack, value, allowed, rounds, devices)
 
     def at_least(
         self,
@@ -98,16 +98,19 @@ class Audit:
         key: str | None = None,
         rounds: ArrayLike = -1,
         devices: ArrayLike = -1,
-        scale: float | None = None,
+        slack: ArrayLike | None = None,
     ) -> None:
-        self._hold(-1, limit, unit, key, scale, value, allowed, rounds, devices)
+        self._hold(-1, limit, unit, key, slack, value, allowed, rounds, devices)
 
     def verdict(self, objective: float, unit: str, warnings: Sequence[str] = ()) -> Verdict:
         return Verdict(float(objective), unit, tuple(self._violations), tuple(warnings), tuple(self._uses))
 
-    def _hold(self, sign: int, limit: str, unit: str, key: str | None, scale: float | None, *arrays: ArrayLike) -> None:
-        value, allowed, rounds, devices = (array.ravel() for array in np.broadcast_arrays(*arrays))
-        size = np.maximum(np.abs(allowed) if scale is None else scale, 1e-300)
+    def _hold(
+        self, sign: int, limit: str, unit: str, key: str | None, slack: ArrayLike | None, *arrays: ArrayLike
+    ) -> None:
+        size = np.abs(arrays[1]) if slack is None else np.divide(slack, TOLERANCE)
+        columns = np.broadcast_arrays(*arrays, np.maximum(size, 1e-300))
+        value, allowed, rounds, devices, size = (column.ravel() for column in columns)
         with np.errstate(invalid="ignore", over="ignore"):
             excess = np.where(sign * allowed == np.inf, -np.inf, sign * (value - allowed) / size)
         # Written so that NaN counts as a violation.

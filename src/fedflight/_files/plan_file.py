@@ -1,5 +1,6 @@
 """Plan files: JSON that holds the decisions and, usually, their scenario and how they were found."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,6 +26,15 @@ class PlanDocument:
     scenario: Document | None
     result: Document
 
+    @property
+    def has_digest(self) -> bool:
+        return "digest" in self.result
+
+    @property
+    def is_as_proved(self) -> bool:
+        """Whether the scenario and the bound are still those that the digest was made of."""
+        return self.result.get("digest") == _digest(self.scenario or {}, self.result)
+
 
 def read_plan(path: Path) -> PlanDocument:
     text = read_text(path, MAX_PLAN_BYTES)
@@ -46,9 +56,21 @@ def read_plan(path: Path) -> PlanDocument:
     )
 
 
-def write_plan(path: Path, scenario: Scenario, result: Mapping[str, Any], decisions: Mapping[str, Any]) -> None:
+def _digest(scenario: Mapping[str, Any], result: Mapping[str, Any]) -> str:
+    """Ties a bound to its scenario, [training] aside. An editor may reorder keys, and write 2.0 as 2."""
+    tables = {name: table for name, table in scenario.items() if name != "training"}
+    plain = json.loads(json.dumps([tables, result.get("lower_bound")]), parse_int=float)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def write_plan(
+    path: Path, scenario: Scenario, result: Mapping[str, Any], decisions: Mapping[str, Any], *, is_proved: bool = True
+) -> None:
     """One line for each table of the scenario and for each decision, so that the file is both small and readable."""
-    parts = {"result": result, "scenario": scenario.to_document(), "decisions": decisions}
+    document = scenario.to_document()
+    if is_proved:
+        result = {**result, "digest": _digest(document, result)}
+    parts = {"result": result, "scenario": document, "decisions": decisions}
     lines = [f'"format": {FORMAT}', f'"kind": {json.dumps(scenario.kind)}']
     for name, table in parts.items():
         entries = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in table.items())

@@ -13,6 +13,7 @@ from fedflight._core.limits import MAX_SCENARIO_BYTES, MAX_SITES
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
 from fedflight._core.storage import read_text, write_text
+from fedflight._files.drones import rate_hover_times
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.projection import project_places
 from fedflight._files.references import anchor_paths, inline_files
@@ -58,10 +59,12 @@ def resolve_document(
     """
     resolved = apply_overrides(document, {})
     anchor_paths(resolved, folder)
+    rate_hover_times(resolved)
     resolved = apply_overrides(resolved, overrides)
     anchor_paths(resolved, Path.cwd())
     require_format(resolved)
     inline_files(resolved)
+    rate_hover_times(resolved)
     project_places(resolved, allow_mixed=stored)
     return resolved
 

@@ -30,7 +30,7 @@ from fedflight._core.schema import (
 )
 from fedflight._physics.airspace import AirspaceTable
 from fedflight._physics.flight import Wind
-from fedflight._physics.propulsion import PropulsionChoice, require_flyable
+from fedflight._physics.propulsion import PropulsionChoice, require_charge, require_flyable
 from fedflight._physics.radar import Radar
 from fedflight._physics.radio import RadioTable
 
@@ -82,6 +82,7 @@ class UavSettings(Table):
     energy_budget_j: Energy | None = None
     propulsion: PropulsionChoice | None = None
     battery_j: Energy | None = None
+    charge_j: Energy | None = None
     reserve: Share | None = None
 
 
@@ -157,7 +158,7 @@ class FleetScenario(Scenario):
 
     def _check_link_clock(self) -> None:
         remedy = 'belongs to the mission clock. Remove it, or set mission.clock = "mission".'
-        self._forbid_on_uavs(("propulsion", "battery_j", "reserve"), remedy)
+        self._forbid_on_uavs(("propulsion", "battery_j", "charge_j", "reserve"), remedy)
         options = {
             "wind": self.wind,
             "airspace": not self.airspace.is_open,
@@ -180,8 +181,11 @@ class FleetScenario(Scenario):
             if getattr(self.mission, name) is not None:
                 raise KeyFaultError(f"mission.{file_key(name)}", f"belongs to the link clock. Remove it, {remedy}")
         self._require_on_uavs(("propulsion", "battery_j"))
-        for drone in zip(*map(self.uavs.each, ("propulsion", "battery_j", "max_speed_mps")), strict=True):
-            require_flyable(drone[0], drone[1], "uavs.max_speed", drone[2])
+        drones = zip(*map(self.uavs.each, ("propulsion", "battery_j", "charge_j", "max_speed_mps")), strict=True)
+        for number, (propulsion, battery_j, charge_j, max_speed_mps) in enumerate(drones):
+            require_flyable(propulsion, battery_j, "uavs.max_speed", max_speed_mps)
+            owner = f"uavs.sites.{number}" if self.uavs.sites[number].charge_j else "uavs"
+            require_charge(f"{owner}.charge", battery_j, charge_j)
 
     def _uav_settings(self) -> list[tuple[str, UavSettings]]:
         return [("uavs", self.uavs), *((f"uavs.sites.{index}", uav) for index, uav in enumerate(self.uavs.sites))]

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fedflight._core.arrays import Array
+from fedflight._core.slack import LENIENCE, OUTAGE_ERROR, ROUNDING, TOLERANCE
 from fedflight._core.verdict import Audit, Verdict
 from fedflight._flying_server.evaluate import Evaluation, evaluate
 from fedflight._flying_server.links import uplink_sinr
@@ -19,12 +21,15 @@ def check(problem: Problem, decisions: Decisions) -> Verdict:
 
 def _flight(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
     for name, got, wanted in (("start", 0, problem.start_m), ("end", -1, problem.end_m)):
-        audit.at_most(f"distance from the {name}", np.hypot(*(decisions.waypoints_m[got] - wanted)), 0, "m", scale=1)
+        audit.at_most(
+            f"distance from the {name}", np.hypot(*(decisions.waypoints_m[got] - wanted)), 0, "m", slack=TOLERANCE
+        )
     airspeed, legs = outcome.path.airspeed_mps, np.arange(problem.rounds + 1)
     key = None if problem.airspeed_mps else "uav.max_speed"
     audit.at_most("airspeed", airspeed, problem.max_airspeed_mps, "m/s", key=key, rounds=legs)
     audit.at_least("airspeed", airspeed, problem.airspeed_mps or problem.flight.wind_speed_mps, "m/s", rounds=legs)
-    audit.at_most("wind to hold against", problem.flight.wind_speed_mps, problem.max_airspeed_mps, "m/s")
+    # The UAV must beat the wind, not merely match it.
+    audit.at_most("wind to hold against", problem.flight.wind_speed_mps, problem.max_airspeed_mps / LENIENCE, "m/s")
     audit.at_most("battery energy", outcome.battery_j, problem.usable_battery_j, "J", key="uav.battery")
 
 
@@ -36,7 +41,7 @@ def _airspace(audit: Audit, problem: Problem, decisions: Decisions, outcome: Eva
     path, legs = outcome.path, np.arange(problem.rounds + 1)
     for name, strays_m in trespass_m(problem.scenario.airspace, path.points_m[:-1], path.points_m[1:]).items():
         audit.at_most(
-            f"trespass on the {name}", np.bincount(path.leg_of_segment, strays_m), 0, "m", rounds=legs, scale=1
+            f"trespass on the {name}", np.bincount(path.leg_of_segment, strays_m), 0, "m", rounds=legs, slack=TOLERANCE
         )
 
 
@@ -76,20 +81,27 @@ def _uplink(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evalu
             )
             for signal_w, bits in zip(visits.split(received_w), problem.upload_bits, strict=True)
         ]
-        scale = max(radio.outage, 1e-3)  # The outage is computed to about 1e-10, whatever its size.
+        slack = TOLERANCE * radio.outage + OUTAGE_ERROR
         audit.at_most(
-            "upload outage", np.concatenate(outage), radio.outage, "", rounds=rounds, devices=devices, scale=scale
+            "upload outage", np.concatenate(outage), radio.outage, "", rounds=rounds, devices=devices, slack=slack
         )
         return
     interference_w = visits.sum_by_round(received_w)[rounds] - received_w if radio.access == "shared" else 0.0
     sinr = received_w / (interference_w + noise_w) / radio.fade_margin()
+    # Only a little noise is forgiven. Near the limit of a shared band, a few bits less would save any amount of power.
+    forgiven_sinr = received_w / (interference_w + noise_w * (1 - TOLERANCE)) / radio.fade_margin()
     shares = np.ones(len(rounds)) if radio.access == "shared" else visits.sizes[rounds]
-    sent = radio.upload_time_s * radio.rate_bps(
-        radio.bandwidth_hz / shares, sinr * (shares if radio.access == "fdma" else 1)
-    )
-    audit.at_least("bits uploaded", sent, problem.upload_bits[rounds], "bit", rounds=rounds, devices=devices)
+
+    def bits_at(sinr: Array) -> Array:
+        own_sinr = sinr * shares if radio.access == "fdma" else sinr
+        return radio.upload_time_s * radio.rate_bps(radio.bandwidth_hz / shares, own_sinr)
+
+    sent, needed = bits_at(sinr), problem.upload_bits[rounds]
+    slack_bits = bits_at(forgiven_sinr) - sent + ROUNDING * needed
+    audit.at_least("bits uploaded", sent, needed, "bit", rounds=rounds, devices=devices, slack=slack_bits)
     if radio.min_sinr:
-        audit.at_least("uplink SINR", sinr, radio.min_sinr, "", rounds=rounds, devices=devices)
+        slack_sinr = forgiven_sinr - sinr + ROUNDING * radio.min_sinr
+        audit.at_least("uplink SINR", sinr, radio.min_sinr, "", rounds=rounds, devices=devices, slack=slack_sinr)
 
 
 def _broadcast(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
@@ -101,8 +113,9 @@ def _broadcast(audit: Audit, problem: Problem, decisions: Decisions, outcome: Ev
     listens = problem.download_bits[outcome.visits.round] > 0
     rounds, devices = outcome.visits.round[listens], outcome.visits.device[listens]
     snr = outcome.heard_w[listens] / radio.noise.power_w(radio.bandwidth_hz) / radio.fade_margin()
-    got = radio.broadcast_time_s * radio.rate_bps(radio.bandwidth_hz, snr)
-    audit.at_least("bits received", got, problem.download_bits[rounds], "bit", rounds=rounds, devices=devices)
+    got, forgiven = radio.broadcast_time_s * radio.rate_bps(radio.bandwidth_hz, [snr, snr * (1 + TOLERANCE)])
+    needed = problem.download_bits[rounds]
+    audit.at_least("bits received", got, needed, "bit", rounds=rounds, devices=devices, slack=forgiven - got)
     if radio.min_sinr:
         audit.at_least("broadcast SNR", snr, radio.min_sinr, "", rounds=rounds, devices=devices)
 
@@ -121,7 +134,12 @@ def _learning(audit: Audit, problem: Problem, decisions: Decisions, outcome: Eva
     key = "learning.bound" if learning.bound else "learning.effective_participants"
     mixing = problem.mixing_weights @ outcome.mixing
     audit.at_most(
-        "accuracy limit (25)", mixing, problem.mixing_limit, "", key=key if problem.mixing_limit < 1 else None, scale=1
+        "accuracy limit (25)",
+        mixing,
+        problem.mixing_limit,
+        "",
+        key=key if problem.mixing_limit < 1 else None,
+        slack=TOLERANCE,
     )
     if learning.laps > 1:
         laps_seen = np.unique(visits.device * learning.laps + problem.lap_of_round[visits.round]) // learning.laps

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
+from fedflight._core.slack import TOLERANCE
 from fedflight._flying_server.links import uplink_airtime_s
 from fedflight._flying_server.plan import Decisions, Visits
 from fedflight._flying_server.problem import Problem
@@ -71,7 +72,10 @@ def trace_path(
     problem: Problem, waypoints_m: Array, airspeed_mps: Array | None, corners_m: tuple[Array, ...] | None
 ) -> Path:
     legs = np.arange(problem.rounds + 1)
-    airspeed = np.full(len(legs), problem.max_airspeed_mps) if airspeed_mps is None else airspeed_mps
+    airspeed = np.full(len(legs), problem.max_airspeed_mps)
+    if airspeed_mps is not None:
+        # An excess that `check` forgives is not flown: against a strong wind, it would save far more than its share.
+        airspeed = np.where(np.abs(airspeed_mps / airspeed - 1) <= TOLERANCE, airspeed, airspeed_mps)
     points, leg_of_segment = waypoints_m, legs
     if corners_m is not None:
         turns = np.array([len(corners) for corners in corners_m])

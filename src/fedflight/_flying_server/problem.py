@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from fedflight._core.arrays import Array
+from fedflight._core.slack import ROUNDING
 from fedflight._flying_server import links
 from fedflight._flying_server.scenario import FlyingServerScenario, Learning
 from fedflight._physics.flight import Flight
+from fedflight._physics.propulsion import usable_energy_j
 
 
 class Problem:
@@ -21,6 +23,7 @@ class Problem:
         mission, uav, learning, devices = scenario.mission, scenario.uav, scenario.learning, scenario.devices
         self.scenario = scenario
         self.radio = scenario.radio
+        self._checked_radio = links.as_checked(scenario.radio)
         self.rounds = mission.rounds
         self.start_m, self.end_m = mission.start.position_m, mission.end.position_m
         self.max_duration_s = mission.max_duration_s or math.inf
@@ -46,12 +49,10 @@ class Problem:
         self.mixing_weights = weights / weights.sum()
 
         self.altitude_m = uav.altitude_m
-        self.flight = Flight.of(
-            uav.propulsion, uav.battery_j, scenario.wind, uav.altitude_m * mission.takeoff_and_landing
-        )
+        self.flight = Flight.of(uav.propulsion, scenario.wind, uav.altitude_m * mission.takeoff_and_landing)
         self.airspeed_mps = uav.speed_mps
         self.max_airspeed_mps = uav.speed_mps or uav.max_speed_mps or self.flight.curve.usual_top_speed_mps
-        self.usable_battery_j = uav.battery_j * (1 - uav.reserve) if uav.battery_j else math.inf
+        self.usable_battery_j = usable_energy_j(uav.battery_j, uav.charge_j, uav.reserve)
         # What the UAV waits at each stop after the upload: it aggregates, then broadcasts except at the last.
         self.idle_s = np.full(self.rounds, learning.aggregation_time_s + self.radio.broadcast_time_s)
         self.idle_s[-1] = learning.aggregation_time_s
@@ -82,6 +83,10 @@ class Problem:
 
     def uplink_need_w(self, uploaders: int, bits: float) -> float:
         return links.uplink_need_w(self.radio, int(uploaders), float(bits))
+
+    def least_uplink_need_w(self, uploaders: int, bits: float) -> float:
+        """The same for proofs: no plan that passes `check` needs less."""
+        return links.uplink_need_w(self._checked_radio, int(uploaders), float(bits * (1 - 4 * ROUNDING)))
 
     def broadcast_need_w(self, bits: float) -> float:
         return links.broadcast_need_w(self.radio, float(bits))

@@ -30,7 +30,7 @@ from fedflight._core.schema import (
 )
 from fedflight._physics.airspace import AirspaceTable
 from fedflight._physics.flight import Wind
-from fedflight._physics.propulsion import PropulsionChoice, require_flyable
+from fedflight._physics.propulsion import PropulsionChoice, require_charge, require_flyable
 from fedflight._physics.radio import RadioTable
 
 # None stands for "best": the planner chooses each leg's airspeed.
@@ -59,12 +59,14 @@ class Uav(Table):
     max_power_w: Power
     max_speed_mps: Speed | None = None
     battery_j: Energy | None = None
+    charge_j: Energy | None = None
     reserve: Share = 0.2
 
     @model_validator(mode="after")
     def _is_flyable(self) -> Self:
         require_flyable(self.propulsion, self.battery_j, "speed", self.speed_mps)
         require_flyable(self.propulsion, self.battery_j, "max_speed", self.max_speed_mps)
+        require_charge("charge", self.battery_j, self.charge_j)
         if self.speed_mps and self.max_speed_mps and self.speed_mps > self.max_speed_mps:
             raise KeyFaultError("speed", "is above max_speed. Lower it, or raise max_speed.")
         return self

@@ -12,13 +12,14 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from fedflight._core.errors import InputError, blaming
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
-from fedflight._core.slack import TOLERANCE
+from fedflight._core.slack import LENIENCE
 from fedflight._core.storage import StrPath
+from fedflight._files.drones import keep_stored_powers
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.plan_file import read_plan
 from fedflight._files.scenario_file import build_scenario, read_toml, resolve_document
 from fedflight._missions.kinds import kind_of
-from fedflight._missions.solution import Solution
+from fedflight._missions.solution import Bound, Solution
 
 ScenarioSource = StrPath | Mapping[str, Any] | Scenario
 
@@ -56,13 +57,15 @@ def open_plan(path: StrPath, scenario: ScenarioSource | None = None, overrides: 
     if document.scenario is None and scenario is None:
         raise InputError(f"{path}: this plan holds no scenario. Name one with --scenario.")
     with blaming(path):
-        own = document.scenario and _build(document.scenario, path.parent, None, stored=True)
+        own = document.scenario and _build(keep_stored_powers(document.scenario), path.parent, None, stored=True)
     with blaming(path) if scenario is None else nullcontext():
         chosen = open_scenario((own or {}) if scenario is None else scenario, overrides)
     with blaming(path):
         if document.kind != chosen.kind:
             raise InputError(f'kind = "{document.kind}" differs from the scenario\'s "{chosen.kind}".')
-        solution = replace(score(chosen, document.decisions), **dict(_provenance(document.result)))
+        was_edited = document.has_digest and not document.is_as_proved
+        result = document.result | {"lower_bound": None} if was_edited else document.result
+        solution = with_provenance(score(chosen, document.decisions), result, is_proved=document.has_digest)
     return _keeping_valid_bound(solution, own or None)
 
 
@@ -87,17 +90,20 @@ def _keeping_valid_bound(solution: Solution, proved_for: Scenario | None) -> Sol
     same = proved_for is not None and proved_for == solution.scenario.model_copy(
         update={"training": proved_for.training}
     )
-    # A file's scenario may have been edited since. Its own plan can show that.
-    refuted = solution.feasible and (solution.lower_bound or 0) > solution.objective * (1 + TOLERANCE)
-    return solution if same and not refuted else replace(solution, lower_bound=None, bound=None)
+    bound = solution._bound
+    is_refuted = bound and solution.feasible and bound.value > solution.objective * LENIENCE
+    return solution if same and not is_refuted else replace(solution, _bound=None)
 
 
-def _provenance(result: Document) -> _Provenance:
+def with_provenance(solution: Solution, result: Document, *, is_proved: bool = True) -> Solution:
+    """Add what a plan file's `result` says of how the plan was found."""
     try:
-        return _Provenance.model_validate(result)
+        found = dict(_Provenance.model_validate(result))
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"result.{fault['loc'][0]}: {fault['msg']}. Mend it, or leave it out.") from None
+    value, name = found.pop("lower_bound"), found.pop("bound")
+    return replace(solution, _bound=None if value is None else Bound(value, name, is_proved), **found)
 
 
 def _build(

@@ -6,10 +6,19 @@ from typing import Any
 
 from fedflight._core.errors import FedflightError
 from fedflight._core.scenario import Scenario
-from fedflight._core.search import Iteration, relative_gap
+from fedflight._core.search import Iteration, Search, bound_under, relative_gap
 from fedflight._core.timeline import Timeline
 from fedflight._core.verdict import Verdict, Violation
 from fedflight._missions.kinds import kind_of
+
+
+@dataclass(frozen=True)
+class Bound:
+    """No plan costs less than `value`, by the argument `name`. Until `is_proved`, that is only a file's claim."""
+
+    value: float
+    name: str | None
+    is_proved: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +33,7 @@ class Solution:
     verdict: Verdict = field(repr=False)
     method: str | None = None
     seed: int | None = None
-    lower_bound: float | None = None
-    bound: str | None = None
+    _bound: Bound | None = None
     stop_reason: str | None = None
     solve_seconds: float | None = None
     notes: tuple[str, ...] = ()
@@ -45,11 +53,35 @@ class Solution:
         return self.verdict.violations
 
     @property
+    def lower_bound(self) -> float | None:
+        """No plan for this scenario costs less."""
+        return self._proved.value if self._proved else None
+
+    @property
+    def bound(self) -> str | None:
+        """The name of the argument that proves `lower_bound`."""
+        return self._proved.name if self._proved else None
+
+    @property
     def gap(self) -> float | None:
         """The largest share of the objective that any other plan could save."""
-        return (
-            relative_gap(self.objective, self.lower_bound) if self.feasible and self.lower_bound is not None else None
-        )
+        return self._gap_to(self._proved)
+
+    def _gap_to(self, bound: Bound | None) -> float | None:
+        return relative_gap(self.objective, min(bound.value, self.objective)) if bound and self.feasible else None
+
+    @cached_property
+    def _proved(self) -> Bound | None:
+        """A claim is proved again when it is first asked for, and what that proves takes its place."""
+        claim = self._bound
+        if claim is None or claim.is_proved:
+            return claim
+        if not self.feasible:
+            return None
+        search: Search[Any] = Search(lambda _: self.verdict, seed=self.seed or 0, gap=self._gap_to(claim) or 0.0)
+        search.offer(self.decisions)
+        kind_of(self.scenario).part("bounds", "certify")(self._problem, search)
+        return Bound(min(bound_under(self.objective, search.lower_bound), claim.value), search.bound_name)
 
     @cached_property
     def _problem(self) -> Any:
@@ -57,13 +89,16 @@ class Solution:
 
     def summary(self) -> dict[str, Any]:
         """The plan file's `result` table."""
+        return self._summary(self._proved)
+
+    def _summary(self, bound: Bound | None) -> dict[str, Any]:
         return {
             "method": self.method,
             "objective": self.objective,
             "unit": self.verdict.unit,
-            "lower_bound": self.lower_bound,
-            "gap": self.gap,
-            "bound": self.bound,
+            "lower_bound": bound and bound.value,
+            "gap": self._gap_to(bound),
+            "bound": bound and bound.name,
             "stop_reason": self.stop_reason,
             "solve_seconds": self.solve_seconds,
             "seed": self.seed,

@@ -8,12 +8,12 @@ from typing import Any
 
 from numba.core import event
 
-from fedflight._core.errors import InputError, NoPlanFound, blaming
+from fedflight._core.errors import FalseProof, Infeasible, InputError, NoPlanFound, blaming
 from fedflight._core.scenario import Scenario
-from fedflight._core.search import DEFAULT_GAP, Progress, Search
+from fedflight._core.search import DEFAULT_GAP, Progress, Search, bound_under
 from fedflight._core.verdict import Verdict
 from fedflight._missions.kinds import Method, built_in_method, kind_of
-from fedflight._missions.solution import Solution
+from fedflight._missions.solution import Bound, Solution
 
 
 class _SolvingClock(event.Listener):
@@ -70,16 +70,13 @@ def solve(
         last = _run(partial(run, scenario, search), partial(certify, problem, search), search)
     decisions = typed(last if search.best is None else search.best)
     verdict = check(decisions)
-    # Both are exact only to the check's tolerance, so a bound that meets the plan may pass it by rounding.
-    rounding = verdict.feasible and 0 < search.lower_bound - verdict.objective <= 1e-6 * verdict.objective
     return Solution(
         scenario,
         decisions,
         verdict,
         method=name,
         seed=seed,
-        lower_bound=verdict.objective if rounding else search.lower_bound,
-        bound=search.bound_name,
+        _bound=Bound(bound_under(search.objective, search.lower_bound), search.bound_name),
         stop_reason=search.stop_reason or "method returned",
         solve_seconds=search.elapsed_s,
         notes=tuple(search.notes),
@@ -116,6 +113,10 @@ def _run(method: Callable[[], Any], certify: Callable[[], None], search: Search[
                 raise
         if search.bound_name is None:
             certify()
+    except Infeasible as proof:
+        if search.best is None:
+            raise
+        raise FalseProof(f"a plan passed its check, yet it was proved that {proof.cause}") from proof
     except KeyboardInterrupt:
         if search.best is None:
             raise

@@ -11,7 +11,7 @@ from pydantic import Field, PlainSerializer, PlainValidator
 from fedflight._core import units
 from fedflight._core.arrays import Array
 from fedflight._core.schema import SpeedOrZero, Table
-from fedflight._physics.propulsion import PowerCurve, Propulsion, vertical_powers_w
+from fedflight._physics.propulsion import PowerCurve, Propulsion
 
 _COMPASS = ("N", "NNE", "NE", "ENE", "E", "ESE", "SE", "SSE", "S", "SSW", "SW", "WSW", "W", "WNW", "NW", "NNW")
 
@@ -59,10 +59,10 @@ class Flight:
     landing_j: float = 0.0
 
     @classmethod
-    def of(cls, propulsion: Propulsion, battery_j: float | None, wind: Wind | None, climb_m: float) -> Self:
+    def of(cls, propulsion: Propulsion, wind: Wind | None, climb_m: float) -> Self:
         """`climb_m` is the altitude if take-off and landing count, and zero if not."""
-        curve = propulsion.curve(battery_j)
-        up_w, down_w = vertical_powers_w(propulsion, float(curve.power_w(0.0)))
+        curve = propulsion.curve()
+        up_w, down_w = propulsion.vertical_powers_w()
         up_s, down_s = climb_m / propulsion.climb_speed_mps, climb_m / propulsion.descent_speed_mps
         return cls(curve, wind.velocity_mps if wind else np.zeros(2), up_s, down_s, up_s * up_w, down_s * down_w)
 

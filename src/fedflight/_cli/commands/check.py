@@ -15,7 +15,7 @@ def check(
     from fedflight._cli import inputs, planning
 
     # A stored bound is the file's own claim, which scoring the decisions does not confirm.
-    result = replace(inputs.plan_from(plan, scenario, assignments), lower_bound=None, stop_reason=None, notes=())
+    result = replace(inputs.plan_from(plan, scenario, assignments), _bound=None, stop_reason=None, notes=())
     summary = {"objective": result.objective, "unit": result.verdict.unit} | planning.verdict_summary(result)
     output.finish(as_json, summary, planning.describe(result))
     return int(not result.feasible)

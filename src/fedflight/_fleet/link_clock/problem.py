@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
+from fedflight._core.slack import TOLERANCE
 from fedflight._fleet.fleet import Fleet
 from fedflight._fleet.scenario import FleetScenario
 
@@ -58,8 +59,9 @@ class Problem(Fleet):
 
     @cached_property
     def in_range(self) -> BoolArray:
-        """(UAV, target): whether full power gives the radar's least rate."""
-        return self.radar_gains * self.max_sensing_power_w[:, None] >= self.radar.min_snr
+        """(UAV, target): whether full power gives the radar's least rate, as `check` judges it."""
+        rate_bps = self.radar.rate_bps(self.radar_gains * self.max_sensing_power_w[:, None])
+        return rate_bps >= self.radar.min_rate_bps * (1 - TOLERANCE)
 
     def slot_s(self, snr: Array) -> Array:
         """How long each slot's share of the upload takes, at an SNR of shape (..., UAV, slot)."""

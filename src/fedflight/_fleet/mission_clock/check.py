@@ -3,15 +3,13 @@
 import numpy as np
 
 from fedflight._core.arrays import Array
+from fedflight._core.slack import LENIENCE, PLACE_M, ROUNDING, TOLERANCE
 from fedflight._core.verdict import Audit, Verdict
 from fedflight._fleet.check import audit_settings, audit_targets, cells
 from fedflight._fleet.mission_clock.evaluate import Evaluation, evaluate
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.separation import shares_home
-
-# With the audit's tolerance of one in a million, a UAV may be a millimetre from where it should be.
-_PLACE_SCALE_M = 1e3
 
 
 def check(problem: Problem, decisions: Decisions) -> Verdict:
@@ -28,14 +26,17 @@ def _ends(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
     paths, everyone = outcome.paths, np.arange(problem.uavs)
     for name, places_m in (("start", paths.start_m[paths.first]), ("end", paths.end_m[paths.last])):
         away_m = np.hypot(*(places_m - problem.homes_m).T)
-        audit.at_most(f"distance from home at the {name}", away_m, 0, "m", devices=everyone, scale=_PLACE_SCALE_M)
+        audit.at_most(f"distance from home at the {name}", away_m, 0, "m", devices=everyone, slack=PLACE_M)
+    slack_s = TOLERANCE * outcome.duration_s
     for hold in (audit.at_least, audit.at_most):
-        hold("start of the path", paths.start_s[paths.first], problem.takeoff_s, "s", devices=everyone, scale=100)
+        hold("start of the path", paths.start_s[paths.first], problem.takeoff_s, "s", devices=everyone, slack=slack_s)
 
 
 def _flight(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
     paths, uavs = outcome.paths, np.arange(problem.uavs)
     audit.at_most("airspeed", outcome.fastest_mps, problem.max_speed_mps, "m/s", key="uavs.max_speed", **cells(problem))
+    # A UAV must beat the wind, not merely match it.
+    audit.at_most("wind to hold against", problem.wind_speed_mps, problem.max_speed_mps / LENIENCE, "m/s", devices=uavs)
     audit.at_most("battery energy", outcome.battery_j, problem.usable_battery_j, "J", key="uavs.battery", devices=uavs)
     if problem.scenario.airspace.is_open:
         return
@@ -43,16 +44,20 @@ def _flight(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
 
     for name, strays_m in trespass_m(problem.scenario.airspace, paths.start_m, paths.end_m).items():
         total_m = outcome.by_round(np.add, strays_m)
-        audit.at_most(f"trespass on the {name}", total_m, 0, "m", **cells(problem), scale=1)
+        audit.at_most(f"trespass on the {name}", total_m, 0, "m", **cells(problem), slack=TOLERANCE)
 
 
 def _sensing(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
     audit_targets(audit, problem, decisions.target, problem.radar_rate_bps(decisions.sensing_power_w))
     events = outcome.events
     away_m = _distance_while_sensing_m(problem, decisions, outcome)
-    audit.at_most("distance from the target", away_m, 0, "m", **cells(problem), scale=_PLACE_SCALE_M)
+    audit.at_most("distance from the target", away_m, 0, "m", **cells(problem), slack=PLACE_M)
+    # Shuttling within the tolerance would draw less than a hover.
+    audit.at_most("flight while sensing", _flown_while_sensing_m(outcome), 0, "m", **cells(problem), slack=2 * PLACE_M)
     ready_s = np.vstack([problem.takeoff_s, events.download_end_s[:-1]])
-    audit.at_least("start of sensing", events.sensing_start_s, ready_s, "s", **cells(problem))
+    # A share of the round before, and not of the clock, so that what is forgiven cannot add up over the rounds.
+    slack_s = TOLERANCE * np.abs(np.diff(ready_s, axis=0, prepend=0)) + ROUNDING * outcome.duration_s
+    audit.at_least("start of sensing", events.sensing_start_s, ready_s, "s", **cells(problem), slack=slack_s)
 
 
 def _transfers(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
@@ -77,6 +82,20 @@ def _separation_warnings(problem: Problem, outcome: Evaluation) -> list[str]:
             f"{approach.time_s:.1f} s. Altitudes that differ by the separation keep them apart."
         )
     return warnings
+
+
+def _flown_while_sensing_m(outcome: Evaluation) -> Array:
+    """(round, UAV)."""
+    paths, events = outcome.paths, outcome.events
+    lengths_m = np.linalg.norm(paths.end_m - paths.start_m, axis=1)
+
+    def flown_m(time_s: Array) -> Array:
+        piece = paths.piece_at(np.arange(time_s.shape[1]), time_s)
+        return np.cumsum(lengths_m)[piece] - np.linalg.norm(
+            paths.end_m[piece] - paths.position_m(piece, time_s), axis=-1
+        )
+
+    return flown_m(events.sensing_end_s) - flown_m(events.sensing_start_s)
 
 
 def _distance_while_sensing_m(problem: Problem, decisions: Decisions, outcome: Evaluation) -> Array:

@@ -6,6 +6,7 @@ from fedflight._core.arrays import Array, IntArray
 from fedflight._fleet.fleet import Fleet
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._physics.flight import Flight
+from fedflight._physics.propulsion import usable_energy_j
 from fedflight._physics.radio import RadioTable
 
 
@@ -36,10 +37,8 @@ class Problem(Fleet):
         uavs = scenario.uavs
         climbs_m = self.altitude_m * scenario.mission.takeoff_and_landing
         self.flights = tuple(
-            Flight.of(propulsion, battery_j, scenario.wind, float(climb_m))
-            for propulsion, battery_j, climb_m in zip(
-                uavs.each("propulsion"), uavs.each("battery_j"), climbs_m, strict=True
-            )
+            Flight.of(propulsion, scenario.wind, float(climb_m))
+            for propulsion, climb_m in zip(uavs.each("propulsion"), climbs_m, strict=True)
         )
         self.wind_mps, self.wind_speed_mps = self.flights[0].wind_mps, self.flights[0].wind_speed_mps
         self.takeoff_s = np.array([flight.takeoff_s for flight in self.flights])
@@ -47,7 +46,9 @@ class Problem(Fleet):
         self.takeoff_j = np.array([flight.takeoff_j for flight in self.flights])
         self.landing_j = np.array([flight.landing_j for flight in self.flights])
         self.hover_power_w = np.array([flight.hover_power_w for flight in self.flights])
-        self.usable_battery_j = self.each("battery_j") * (1 - self.each("reserve"))
+        self.usable_battery_j = np.array(
+            list(map(usable_energy_j, *map(uavs.each, ("battery_j", "charge_j", "reserve"))))
+        )
         # The places that legs join are the targets, then the distinct homes. `home` is each UAV's index among them.
         homes_m, which = np.unique(self.homes_m, axis=0, return_inverse=True)
         self.places_m, self.home = np.vstack([self.targets_m, homes_m]), self.targets + which.ravel()

@@ -59,7 +59,7 @@ class _Tube:
         uplink_j = np.empty((len(self._levels), len(self._sizes), len(loss)))
         for level, bits in enumerate(self._levels):
             for row, size in enumerate(self._sizes):
-                in_reach = loss * problem.uplink_need_w(size, bits) <= problem.max_power_w * LENIENCE
+                in_reach = loss * problem.least_uplink_need_w(size, bits) <= problem.max_power_w * LENIENCE
                 nearest = np.partition(np.where(in_reach, loss, np.inf), size - 1, axis=1)[:, :size]
                 uplink_j[level, row] = nearest.sum(axis=1) * uplink_j_per_loss(problem, size, bits)
         return uplink_j, np.sort(loss, axis=1)[:, self._sizes - 1].T.copy()

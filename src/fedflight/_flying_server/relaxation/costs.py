@@ -76,7 +76,7 @@ def least_radio_j(problem: Problem) -> float:
 
 
 def uplink_j_per_loss(problem: Problem, uploaders: int, bits: float) -> float:
-    return problem.uplink_need_w(uploaders, bits) * uplink_airtime_s(problem.radio, uploaders)
+    return problem.least_uplink_need_w(uploaders, bits) * uplink_airtime_s(problem.radio, uploaders)
 
 
 def broadcast_j_per_loss(problem: Problem) -> Array:

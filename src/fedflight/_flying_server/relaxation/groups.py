@@ -15,7 +15,7 @@ _MOST_PAYLOADS = 6
 
 def uplink_radii_m(problem: Problem, uploaders: int, bits: float) -> Array:
     """Each device's disc as one of `uploaders`. It never grows with either argument."""
-    most_loss = problem.max_power_w * LENIENCE / problem.uplink_need_w(uploaders, bits)
+    most_loss = problem.max_power_w * LENIENCE / problem.least_uplink_need_w(uploaders, bits)
     return problem.radio.reach_m(most_loss, problem.altitude_m)
 
 

@@ -2,18 +2,16 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from statistics import fmean
 from typing import Any
 
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
 from fedflight._core.training_settings import TrainingSettings
-from fedflight._missions.loading import score
+from fedflight._missions.loading import score, with_provenance
 from fedflight._missions.solution import Solution
 from fedflight._studies.design.candidates import Candidate
-
-_PROVENANCE = ("method", "seed", "lower_bound", "bound", "stop_reason", "solve_seconds")
 
 
 @dataclass(eq=False)
@@ -57,10 +55,7 @@ class Trial:
 
     def solution(self) -> Solution:
         assert self.scenario is not None
-        provenance = {name: self.result[name] for name in _PROVENANCE}
-        return replace(
-            score(self.scenario, json.loads(self.decisions)), **provenance, notes=tuple(self.result["notes"])
-        )
+        return with_provenance(score(self.scenario, json.loads(self.decisions)), self.result)
 
     def row(self, status: str) -> dict[str, Any]:
         """A line of `candidates.csv`."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fedflight._core import units
-from fedflight._core.search import relative_gap
+from fedflight._core.search import bound_under, relative_gap
 from fedflight._files.plan_file import write_plan
 from fedflight._files.scenario_file import build_scenario
 from fedflight._studies.sweep.study import Race, Study
@@ -53,7 +53,9 @@ def _findings(outcome: Outcome | None, bound: float | None) -> Row:
     trial = outcome.value | {"lower_bound": bound, "gap": None}
     if trial["violations"]:
         return trial | {"status": "infeasible plan"}
-    return trial | {"status": FEASIBLE, "gap": None if bound is None else relative_gap(trial["objective"], bound)}
+    objective = trial["objective"]
+    gap = None if bound is None else relative_gap(objective, bound_under(objective, bound))
+    return trial | {"status": FEASIBLE, "gap": gap}
 
 
 def _write_plan(path: Path, unit: Unit, method: str, trial: Mapping[str, Any]) -> None:

@@ -36,7 +36,7 @@ def priced_costs(model: Model, n: int, worth_s_per_j: Array, price_w: Array) -> 
 
 def priced_bound_terms_s(model: Model, worth_s_per_j: Array, price_w: Array, shortest_s: Array) -> Iterator[float]:
     """Terms that sum to a bound: one matching for each set of alike rounds. `shortest_s` bounds each round's length."""
-    yield -float(worth_s_per_j @ model.budget_j)
+    yield -float(worth_s_per_j @ model.lenient_budget_j)
     for rounds in model.alike:
         cost_s, spare = priced_costs(model, rounds[0], worth_s_per_j, model.mean_of_twins(price_w[rounds].mean(axis=0)))
         yield len(rounds) * (_ranked_matched_cost(cost_s[worth_s_per_j > 0]) + spare * shortest_s[rounds[0]])
@@ -64,7 +64,7 @@ def deadline_bound_terms_s(
 
     `price_w` and `round_s`, from a good plan, only say where to look first.
     """
-    yield -float(worth_s_per_j @ model.budget_j)
+    yield -float(worth_s_per_j @ model.lenient_budget_j)
     for rounds in model.alike:
         energy = RoundEnergy(model, rounds[0], price_w[rounds[0]])
         yield len(rounds) * _least_cost_s(energy, worth_s_per_j, shortest_s[rounds[0]], round_s[rounds].mean())
@@ -78,8 +78,8 @@ class RoundEnergy:
         self._shortest_s = np.take_along_axis(model.shortest_s(n), model.ranked, axis=1)
         self._floor_j = np.take_along_axis(model.floor_j(n), model.ranked, axis=1)
         # The most that a UAV can spend here, if its other rounds cost their floors.
-        spare_j = model.budget_j - model.schedule_floor_j(model.ranked[:, 0])
-        self._most_j = (self._floor_j[:, :1] + spare_j[:, None]) * (1 + 1e-9)
+        spare_j = model.lenient_budget_j - model.schedule_floor_j(model.ranked[:, 0])
+        self._most_j = self._floor_j[:, :1] + spare_j[:, None]
 
     def tangents_j(self, early_s: float, late_s: float) -> tuple[Array, Array, bool]:
         """(UAV, pool) lines under the energy, at both ends of a span of deadlines, and whether a pair opens within it.

@@ -56,7 +56,7 @@ def _priced_bounds_s(model: Model, ways: IntArray, shortest_s: list[Array], pace
     for n in range(model.rounds):
         cost_s, spare = priced_costs(model, n, pace.worth_s_per_j, pace.price_w[n])
         terms_s.append(model.of(cost_s, ways).sum(axis=1) + spare * shortest_s[n])
-    return _every_sum(terms_s) - pace.worth_s_per_j @ model.budget_j
+    return _every_sum(terms_s) - pace.worth_s_per_j @ model.lenient_budget_j
 
 
 def _every_sum(terms: list[Array]) -> Array:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
+from fedflight._core.slack import LENIENCE
 from fedflight._fleet.link_clock.floors import sample_floor_j, upload_floor_j
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
@@ -23,6 +24,8 @@ class Model:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.rounds, self.uavs, self.budget_j = problem.rounds, problem.uavs, problem.budget_j
+        # Near the energy floor, the joules that `check` forgives buy much time. So bounds count them in.
+        self.lenient_budget_j = problem.budget_j * LENIENCE
         self.everyone = np.arange(self.uavs)
         self.base_s = self.rounds * problem.base_cycles / problem.base.cpu_hz
         self.parts = parts = _parts(problem)

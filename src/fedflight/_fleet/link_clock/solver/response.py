@@ -65,7 +65,8 @@ def _transfer(
     work_s: float, gain: float, least_snr: float, most_w: float, price_w: float
 ) -> tuple[float, float, float]:
     """A link's power, its time, and the time saved by each factor of e on the price."""
-    snr, nats, is_free = _best_snr(gain * price_w, least_snr, gain * most_w)
+    most_snr = gain * most_w
+    snr, nats, is_free = _best_snr(gain * price_w, min(least_snr, most_snr), most_snr)
     time_s = work_s / nats
     return snr / gain, time_s, time_s * gain * price_w / (nats * nats * (1 + snr)) if is_free else 0.0
 

@@ -8,6 +8,7 @@ import numpy as np
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.errors import Infeasible
 from fedflight._core.search import Search
+from fedflight._core.slack import LENIENCE
 from fedflight._fleet.mission_clock.bounds.barriers import barriers
 from fedflight._fleet.mission_clock.bounds.groups import Group
 from fedflight._fleet.mission_clock.bounds.relaxation import Relaxation
@@ -18,8 +19,6 @@ from fedflight._fleet.remedies import names
 # Steps along envelopes, for the groups' times and again for their batteries.
 _WORK = 60_000_000
 _GROUP_GROWTH = 4
-# `check` lets a plan pass each limit by one part in a million.
-_TOLERANCE = 1e-5
 
 
 def certify(problem: Problem, search: Search[Any]) -> None:
@@ -51,15 +50,14 @@ class Prover:
 
     def tighten(self) -> None:
         """The groups of the slowest UAVs, then those of the UAVs that are shortest of energy."""
-        problem, relaxed, search, alone_s = self._problem, self._relaxed, self._search, self._barriers.alone_s
+        relaxed, search, alone_s = self._relaxed, self._search, self._barriers.alone_s
         slowest = list(_leading_groups(alone_s))
         for members in slowest:
             if not search.finished:
                 group = self._group(members, len(slowest))
                 self._prove(group.mean_time_s(), "mean time")
                 self._prove(group.worst_target_s(), "worst target")
-        top_w = np.array([flight.power_w(v) for flight, v in zip(problem.flights, problem.max_speed_mps, strict=True)])
-        thirst = top_w / np.maximum(relaxed.budget_j, 1e-30)
+        thirst = relaxed.top_power_w / np.maximum(relaxed.budget_j, 1e-30)
         if search.lower_bound * thirst.max() <= 1:
             return
         weakest = list(_leading_groups(alone_s * thirst))
@@ -87,10 +85,10 @@ class Prover:
         return Group(self._relaxed, members, _WORK / groups, lambda: self._search.out_of_time)
 
     def _prove(self, time_s: float, name: str) -> None:
-        self._search.prove(time_s * (1 - _TOLERANCE), name)
+        self._search.prove(time_s / LENIENCE - self._relaxed.slack_s, name)
 
     def _refute(self, need_j: Array, cause: str) -> None:
-        if np.any(need_j * (1 - _TOLERANCE) > self._problem.usable_battery_j):
+        if np.any(need_j / LENIENCE > self._relaxed.battery_j):
             raise Infeasible(cause, battery_remedies(self._problem, need_j))
 
 

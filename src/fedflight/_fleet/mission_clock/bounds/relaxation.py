@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
+from fedflight._core.slack import LENIENCE, PLACE_M
 from fedflight._fleet.mission_clock.access import Access, least_lengths_m
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.rates import Rates, distances_m, tabulate
@@ -21,9 +22,15 @@ class Relaxation:
         self.places_m, self.home = problem.places_m - problem.base_m, problem.home
         self.lengths_m = least_lengths_m(problem.scenario.airspace, problem.places_m)
         self.uplink, self.downlink = (_cut_at_reach(tabulate(link, link.bits)) for link in problem.full_power_links())
-        # A little is added so that the time of a way is finite, even if the wind is as fast as the UAV.
-        self.speed_mps = problem.max_speed_mps * (1 + 1e-7)
-        self.budget_j = problem.usable_battery_j - problem.takeoff_j - problem.landing_j
+        self.speed_mps = problem.max_speed_mps * LENIENCE
+        # `check` lets a UAV miss each place by a hair. Flying there and back would mend that, while all others wait.
+        self.slack_s = (2 * problem.rounds + 2) * PLACE_M / float(self.speed_mps.min() - problem.wind_speed_mps)
+        self.top_power_w = np.array(
+            [flight.power_w(v) for flight, v in zip(problem.flights, problem.max_speed_mps, strict=True)]
+        )
+        slack_j = self.slack_s * np.maximum(self.top_power_w, problem.hover_power_w)
+        self.battery_j = problem.usable_battery_j * LENIENCE + slack_j
+        self.budget_j = self.battery_j - problem.takeoff_j - problem.landing_j
 
     def way_s(self, starts: IntArray, ends: IntArray, speed_mps: Array | float) -> Array:
         """The least time between places at a top airspeed, for arguments that broadcast together.
