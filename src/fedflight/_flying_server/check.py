@@ -34,12 +34,8 @@ def _flight(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evalu
 
 
 def _airspace(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
-    if problem.scenario.airspace.is_open:
-        return
-    from fedflight._physics.clearance import trespass_m  # Shapely is slow to import.
-
     path, legs = outcome.path, np.arange(problem.rounds + 1)
-    for name, strays_m in trespass_m(problem.scenario.airspace, path.points_m[:-1], path.points_m[1:]).items():
+    for name, strays_m in problem.scenario.airspace.trespass_m(path.points_m[:-1], path.points_m[1:]).items():
         audit.at_most(
             f"trespass on the {name}", np.bincount(path.leg_of_segment, strays_m), 0, "m", rounds=legs, slack=TOLERANCE
         )

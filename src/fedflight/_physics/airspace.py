@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import AfterValidator, model_validator
 
+from fedflight._core.arrays import Array
 from fedflight._core.limits import MAX_ZONE_CORNERS
 from fedflight._core.places import Name, Place
 from fedflight._core.schema import KeyFaultError, Length, LengthOrZero, Table
@@ -87,6 +88,18 @@ class AirspaceTable(Table):
     @property
     def boundary(self) -> Outline | None:
         return _outline("fence", self.fence) if self.fence else None
+
+    def trespass_m(self, starts_m: Array, ends_m: Array) -> dict[str, Array]:
+        """For each zone or fence that is trespassed on, by name: how far each straight segment strays.
+
+        That is the margin that the segment lacks, plus its length on the wrong side. It is zero for a legal segment.
+        A segment of no length is a stop, and its depth on the wrong side stands in for that length.
+        """
+        if self.is_open:
+            return {}
+        from fedflight._physics import clearance  # Shapely is slow to import.
+
+        return clearance.trespass_m(self, starts_m, ends_m)
 
 
 def _outline(name: str, corners: tuple[Place, ...]) -> Outline:

@@ -1,35 +1,76 @@
-"""How far straight segments stray into airspace that is closed to them."""
+"""What airspace is open, and how far straight segments stray from it. `check` and the router both start from here."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
 
 from fedflight._core.arrays import Array
-from fedflight._physics.airspace import AirspaceTable
+from fedflight._core.limits import MAX_COORDINATE_M
+from fedflight._core.slack import SEAM_M, ZONE_SKIN_M
 
-# A segment may run along an outline: it is inside only once it is this deep.
-_SKIN_M = 1e-6
+if TYPE_CHECKING:
+    from fedflight._physics.airspace import AirspaceTable
+
+# The outline of a site that has no fence.
+WORLD_M = 2 * MAX_COORDINATE_M
+# No part of a seam is this far from its outlines.
+_SEAM_REACH_M = 2 * SEAM_M
 
 
-def trespass_m(airspace: AirspaceTable, starts_m: Array, ends_m: Array) -> dict[str, Array]:
-    """For each zone and the fence, by name: how far each segment strays, with shape (segment,).
+@lru_cache(maxsize=4)
+def open_area(airspace: "AirspaceTable") -> shapely.Geometry:
+    """All that is inside the fence and in no zone or seam, before the margin is taken off."""
+    zones = [shapely.Polygon(zone.corners_m) for zone in airspace.zones]
+    if airspace.boundary is None:
+        site = shapely.box(-WORLD_M, -WORLD_M, WORLD_M, WORLD_M)
+    else:
+        site = shapely.Polygon(airspace.boundary.corners_m)
+    area = site.difference(shapely.union_all(zones))
+    if 2 * airspace.margin_m >= SEAM_M:
+        return area
+    # What is too narrow is a seam if it lies between two outlines. A corner of a single outline stays open.
+    wide = area.buffer(-SEAM_M / 2, join_style="mitre", mitre_limit=1.5)
+    narrow = shapely.get_parts(area.difference(wide.buffer(SEAM_M / 2 + ZONE_SKIN_M, join_style="bevel")))
+    touching, _ = shapely.STRtree(shapely.boundary([site, *zones])).query(narrow, "dwithin", ZONE_SKIN_M)
+    seams = narrow[np.bincount(touching, minlength=len(narrow)) > 1]
+    # Where a sharp tip makes the seam, it is thinner than what proofs take off closed airspace. So seams are widened.
+    return area.difference(shapely.union_all(shapely.buffer(seams, SEAM_M, quad_segs=2)))
 
-    That is the margin that the segment lacks, plus its length on the wrong side. It is zero for a legal segment.
-    A segment of no length is a stop, and its depth on the wrong side stands in for that length.
-    """
+
+def trespass_m(airspace: "AirspaceTable", starts_m: Array, ends_m: Array) -> dict[str, Array]:
+    """See `AirspaceTable.trespass_m`."""
     is_stop = (starts_m == ends_m).all(axis=1)
     segments = np.where(is_stop, shapely.points(starts_m), shapely.linestrings(np.stack([starts_m, ends_m], axis=1)))
+    # Zones are judged together, since a path between two that touch is inside neither.
+    legal = open_area(airspace).buffer(ZONE_SKIN_M, join_style="mitre")
+    shapely.prepare(legal)
+    is_illegal = ~shapely.covers(legal, segments)
+    tree, strays = shapely.STRtree(segments), dict[str, Array]()
+    for name, area in _closed_areas(airspace, np.concatenate([starts_m, ends_m])):
+        near = tree.query(area, "dwithin", airspace.margin_m + _SEAM_REACH_M)
+        stray_m = np.maximum(airspace.margin_m - shapely.distance(area, segments[near]), 0)
+        if (inside := is_illegal[near]).any():
+            pieces = shapely.intersection(segments[near[inside]], area.buffer(_SEAM_REACH_M))
+            stray_m[inside] += _extent_m(shapely.difference(pieces, legal), legal)
+        if stray_m.any():
+            strays.setdefault(name, np.zeros(len(segments)))[near] += stray_m
+    return strays
+
+
+def _closed_areas(airspace: "AirspaceTable", points_m: Array) -> list[tuple[str, shapely.Geometry]]:
+    """Each zone, and what is outside the fence as far out as `points_m`, with its name."""
     closed = [(f"no-fly zone {zone.id}", shapely.Polygon(zone.corners_m)) for zone in airspace.zones]
     if airspace.boundary is not None:
-        everything = np.concatenate([starts_m, ends_m, airspace.boundary.corners_m])
-        pad_m = 2 * airspace.margin_m + np.ptp(everything)
-        world = shapely.box(*(everything.min(axis=0) - pad_m), *(everything.max(axis=0) + pad_m))
+        everything_m = np.concatenate([points_m, airspace.boundary.corners_m])
+        pad_m = 2 * airspace.margin_m + np.ptp(everything_m)
+        world = shapely.box(*(everything_m.min(axis=0) - pad_m), *(everything_m.max(axis=0) + pad_m))
         closed.append(("fence", world.difference(shapely.Polygon(airspace.boundary.corners_m))))
-    strays: dict[str, Array] = {}
-    for name, area in closed:
-        stray = np.maximum(airspace.margin_m - shapely.distance(area, segments), 0)
-        core = area.buffer(-_SKIN_M, join_style="mitre")
-        inside = shapely.intersects(core, segments)
-        depth = shapely.distance(area.boundary, segments[inside])
-        stray[inside] += np.maximum(shapely.length(shapely.intersection(core, segments[inside])), depth)
-        strays[name] = strays.get(name, 0) + stray
-    return strays
+    return closed
+
+
+def _extent_m(pieces: Array, legal: shapely.Geometry) -> Array:
+    """Each piece's length, or its depth in closed airspace if that is more. Zero for an empty piece."""
+    depth_m = np.where(shapely.is_empty(pieces), 0.0, SEAM_M) if legal.is_empty else shapely.distance(legal, pieces)
+    return np.fmax(shapely.length(pieces), depth_m)

@@ -1,113 +1,149 @@
-"""Shortest ways round no-fly zones and inside a fence, on a visibility graph."""
+"""The router among no-fly zones and inside a fence."""
 
+import math
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import shapely
-from scipy.sparse.csgraph import shortest_path
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._core.limits import MAX_COORDINATE_M
+from fedflight._core.slack import CLEARANCE_M, GRAZE_M, TOLERANCE, ZONE_LENIENCE_M
+from fedflight._numerics.visibility import Obstacles, obstacles_of, way_corners, way_lengths
 from fedflight._physics.airspace import AirspaceTable
+from fedflight._physics.clearance import WORLD_M, open_area
+from fedflight._physics.router import Router, Side
 
-_ARC_SEGMENTS = 4
-_CLEARANCE_M = 1e-2
-_SKIN_M = 1e-3
+# The margin rounds a right angle with this many chords, or with one on a site that has many corners.
+_ARC_CHORDS, _MANY_CORNERS = 4, 400
+# GEOS's buffers may be off by these shares of their width: outward, since it skips dents, and inward at slight bends.
+_BUFFER_EXCESS, _BUFFER_SHORTFALL = 0.01, 0.002
+
+_MOST_WALLS, _MOST_WALLED_AREAS, _MOST_WALL_ENDS = 1200, 200, 32
+_SHORTEST_WALL_M = 1.0
 
 
-class Detours:
-    """Paths through the open airspace, whose lengths are |stretch d| summed over their segments d.
+class Detours(Router):
+    """The margin's round corners become polygons: outside the arcs on the safe side, and inside on the optimistic.
 
-    The margin's round corners become polygons. On the "safe" side these enclose the arcs, so every path is legal.
-    On the "optimistic" side they lie within the arcs, so no legal path is shorter: use that side for bounds.
+    The safe side thus closes a thin strip that `check` allows. A way leaves or enters it by the shortest step.
     """
 
     def __init__(
-        self, airspace: AirspaceTable, stretch: Array | None = None, side: Literal["safe", "optimistic"] = "safe"
+        self, airspace: AirspaceTable, stretch: Array | None = None, side: Side = "safe", origin_m: Array | None = None
     ) -> None:
-        self._stretch = np.eye(2) if stretch is None else stretch
-        if side == "safe":
-            # GEOS rounds the number of chords in an arc, so one chord may span one and a half of its usual angle.
-            margin_m = airspace.margin_m / np.cos(1.5 * np.pi / (4 * _ARC_SEGMENTS)) + _CLEARANCE_M
-        else:
-            margin_m = airspace.margin_m * 0.99 - _CLEARANCE_M
-        self.open_area = _open_area(airspace, margin_m)
-        self._lenient_area = self.open_area.buffer(_SKIN_M, join_style="mitre")
+        super().__init__(stretch)
+        self._airspace, self._side = airspace, side
+        self._origin_m = np.zeros(2) if origin_m is None else origin_m
+        area = (_safe_area if side == "safe" else _optimistic_area)(open_area(airspace), airspace.margin_m)
+        self.open_area = shapely.transform(area, lambda points_m: points_m - self._origin_m)
+        self._lenient_area = self.open_area.buffer(GRAZE_M, join_style="mitre")
+        self._regions = shapely.get_parts(self.open_area) if not area.is_empty else np.array([], dtype=object)
         shapely.prepare(self._lenient_area)
-        self.corners_m = _turning_points(self.open_area)
-
-    @property
-    def between(self) -> Array:
-        """The shortest length from each of `corners_m` to each other."""
-        return self._graph[0]
 
     @cached_property
-    def _graph(self) -> tuple[Array, IntArray]:
-        return shortest_path(self._hops(self.corners_m), directed=False, return_predecessors=True)
+    def obstacles(self) -> Obstacles:
+        is_fenced = self._airspace.fence is not None
+        return obstacles_of(
+            _rings(self._lenient_area), _rings(self.open_area), is_fenced=is_fenced, stretch=self._stretch
+        )
 
     def is_open(self, points_m: Array) -> BoolArray:
-        """Whether a UAV may be at each of the (n, 2) points."""
         return shapely.intersects_xy(self._lenient_area, points_m[:, 0], points_m[:, 1])
 
+    def is_clear(self, starts_m: Array, ends_m: Array) -> BoolArray:
+        return shapely.covers(self._lenient_area, shapely.linestrings(np.stack([starts_m, ends_m], axis=1)))
+
     def nearest_open(self, points_m: Array) -> Array:
-        """The (n, 2) points, with those in closed airspace moved to its edge."""
-        moved, closed = points_m.copy(), ~self.is_open(points_m)
-        ways_out = shapely.shortest_line(self.open_area, shapely.points(points_m[closed]))
-        moved[closed] = shapely.get_coordinates(ways_out)[::2]
-        return moved
+        moved_m, is_closed = points_m.copy(), ~self.is_open(points_m)
+        if is_closed.any() and len(self._regions):
+            moved_m[is_closed] = _nearest_m(self.open_area, points_m[is_closed])
+        return moved_m
 
-    def in_sight(self, starts_m: Array, ends_m: Array) -> BoolArray:
-        """Whether each straight segment stays in open airspace. The (..., 2) arrays broadcast together."""
-        segments = shapely.linestrings(np.stack(np.broadcast_arrays(starts_m, ends_m), axis=-2))
-        return shapely.covers(self._lenient_area, segments)
+    def regions(self, points_m: Array) -> IntArray:
+        # A planner must step from the point to open airspace. A proof needs only that a UAV may be near the point.
+        gates_m = self.nearest_open(points_m) if self._side == "safe" else points_m
+        strays = self._airspace.trespass_m(points_m + self._origin_m, gates_m + self._origin_m)
+        forgiven_m = TOLERANCE / 10 if self._side == "safe" else ZONE_LENIENCE_M
+        is_legal = np.max([np.zeros(len(points_m)), *strays.values()], axis=0) <= forgiven_m
+        return np.where(is_legal, self._nearest_regions(points_m), -1)
 
-    def lengths(self, starts_m: Array, ends_m: Array) -> Array:
-        """The shortest length from each start to each end, with shape (start, end). Infinite if there is no way."""
-        direct = self._sight_lengths(starts_m[:, None], ends_m[None])
-        entries, exits = self._hops(starts_m), self._hops(ends_m)
-        for row, entry in zip(direct, entries, strict=True):
-            to_corners = np.min(entry[:, None] + self.between, axis=0, initial=np.inf)
-            np.minimum(row, np.min(to_corners + exits, axis=1, initial=np.inf), out=row)
-        return direct
+    def nearest_reachable(self, starts_m: Array, goals_m: Array) -> Array:
+        if not len(self._regions):
+            return np.broadcast_arrays(starts_m, goals_m)[0].copy()
+        return _nearest_m(self._regions[self._nearest_regions(starts_m)], goals_m)
+
+    def lengths(self, points_m: Array) -> Array:
+        gates_m, is_legal = self.nearest_open(points_m), self.regions(points_m) >= 0
+        steps = np.linalg.norm((gates_m - points_m) @ self._stretch.T, axis=-1) * (1 if self._side == "safe" else -1)
+        lengths = np.full((len(points_m), len(points_m)), np.inf)
+        lengths[np.ix_(is_legal, is_legal)] = way_lengths(self.obstacles, gates_m[is_legal])
+        return np.maximum(lengths + (steps[:, None] + steps) * ~np.eye(len(steps), dtype=bool), 0)
 
     def corners_between(self, start_m: Array, end_m: Array) -> Array | None:
-        """The (n, 2) turning points of the shortest way, in order, or None if there is no way."""
-        if self.in_sight(start_m, end_m):
-            return np.zeros((0, 2))
-        entry, exit_ = self._hops(np.stack([start_m, end_m]))
-        total = entry[:, None] + self.between + exit_
-        if not np.isfinite(total).any():
+        return way_corners(self.obstacles, start_m, end_m)
+
+    def way_m(self, start_m: Array, end_m: Array) -> Array | None:
+        ends_m = np.stack([start_m, end_m])
+        if (start_m == end_m).all():
+            return ends_m
+        gates_m = self.nearest_open(ends_m)
+        if (corners_m := self.corners_between(*gates_m)) is None:
             return None
-        first, last = np.unravel_index(np.argmin(total), total.shape)
-        backwards = [last]
-        while backwards[-1] != first:
-            backwards.append(self._graph[1][first, backwards[-1]])
-        return self.corners_m[backwards[::-1]]
+        points_m = np.vstack([start_m, gates_m[0], corners_m, gates_m[1], end_m])
+        return points_m[np.append(True, np.diff(points_m, axis=0).any(axis=1))]
 
-    def _hops(self, points_m: Array) -> Array:
-        return self._sight_lengths(points_m[:, None], self.corners_m[None])
+    def walls_m(self, sites_m: Array) -> Array:
+        """Edges and diagonals of the largest closed areas."""
+        pad_m = float(np.ptp(sites_m, axis=0).max()) + _SHORTEST_WALL_M
+        around = shapely.box(*(sites_m.min(axis=0) - pad_m), *(sites_m.max(axis=0) + pad_m))
+        closed = shapely.get_parts(around.difference(self.open_area))
+        closed = closed[np.argsort(-shapely.length(closed))[:_MOST_WALLED_AREAS]]
+        most_ends = min(int(math.sqrt(2 * _MOST_WALLS / max(len(closed), 1))), _MOST_WALL_ENDS)
+        return np.concatenate([np.zeros((0, 2, 2)), *(_chords_m(area, most_ends) for area in closed)])
 
-    def _sight_lengths(self, starts_m: Array, ends_m: Array) -> Array:
-        lengths = np.linalg.norm((ends_m - starts_m) @ self._stretch.T, axis=-1)
-        return np.where(self.in_sight(starts_m, ends_m), lengths, np.inf) if lengths.size else lengths
+    def _nearest_regions(self, points_m: Array) -> IntArray:
+        if len(self._regions) < 2:
+            return np.full(len(points_m), len(self._regions) - 1)
+        return shapely.STRtree(self._regions).nearest(shapely.points(points_m))
 
 
-def _open_area(airspace: AirspaceTable, margin_m: float) -> shapely.Geometry:
-    if airspace.boundary is None:
-        area = shapely.box(*[-2 * MAX_COORDINATE_M] * 2, *[2 * MAX_COORDINATE_M] * 2)
-    else:
-        area = shapely.Polygon(airspace.boundary.corners_m).buffer(-margin_m, quad_segs=_ARC_SEGMENTS)
-    zones = [shapely.Polygon(zone.corners_m).buffer(margin_m, quad_segs=_ARC_SEGMENTS) for zone in airspace.zones]
+def _safe_area(area: shapely.Geometry, margin_m: float) -> shapely.Geometry:
+    margin_m = margin_m * (1 + _BUFFER_SHORTFALL) + CLEARANCE_M
+    safe = area.buffer(-margin_m, join_style="mitre", mitre_limit=1.05)
+    if shapely.get_num_coordinates(area) <= _MANY_CORNERS:
+        # GEOS rounds the number of chords in an arc, so one chord may span one and a half of its usual angle.
+        radius_m = margin_m / math.cos(1.5 * math.pi / (4 * _ARC_CHORDS))
+        safe = safe.union(area.buffer(-radius_m, quad_segs=_ARC_CHORDS))
     # Arcs of a tiny margin would multiply the corners for nothing.
-    return area.difference(shapely.union_all(zones)).simplify(_CLEARANCE_M / 2)
+    return safe.simplify(CLEARANCE_M / 2)
 
 
-def _turning_points(area: shapely.Geometry) -> Array:
-    """The corners that jut into the open area: a shortest path turns nowhere else."""
-    points = [np.zeros((0, 2))]
-    for ring in shapely.get_rings(shapely.get_parts(shapely.orient_polygons(area))):
-        corners = shapely.get_coordinates(ring)[:-1]
-        before, after = corners - np.roll(corners, 1, axis=0), np.roll(corners, -1, axis=0) - corners
-        points.append(corners[before[:, 0] * after[:, 1] < before[:, 1] * after[:, 0]])
-    return np.concatenate(points)
+def _optimistic_area(area: shapely.Geometry, margin_m: float) -> shapely.Geometry:
+    margin_m = margin_m * (1 - _BUFFER_EXCESS) - ZONE_LENIENCE_M - GRAZE_M
+    if margin_m <= 0:
+        return area.buffer(-margin_m, join_style="mitre")
+    return area.buffer(-margin_m, quad_segs=_ARC_CHORDS if shapely.get_num_coordinates(area) <= _MANY_CORNERS else 1)
+
+
+def _nearest_m(areas: shapely.Geometry, points_m: Array) -> Array:
+    return shapely.get_coordinates(shapely.shortest_line(areas, shapely.points(points_m)))[::2]
+
+
+def _rings(area: shapely.Geometry) -> list[Array]:
+    """The outlines, each with the area on its left, less the edge of the world."""
+    rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(shapely.remove_repeated_points(area))))
+    return [shapely.get_coordinates(ring) for ring in rings if ring.envelope.area < 9 * WORLD_M**2 / 4]
+
+
+def _chords_m(area: shapely.Geometry, most_ends: int) -> Array:
+    """The chords between corners of a simpler outline, which keeps some of the area's own."""
+    for share in np.geomspace(1e-4, 0.3, 16):
+        outline = shapely.simplify(area, share * area.length)
+        if len(ends_m := np.unique(shapely.get_coordinates(outline), axis=0)) <= most_ends:
+            break
+    chords_m = ends_m[np.column_stack(np.triu_indices(min(len(ends_m), 2 * most_ends), 1))]
+    chords = shapely.linestrings(chords_m)
+    # Rounding may put a chord along an edge just outside it.
+    lenient = area.buffer(GRAZE_M, join_style="bevel")
+    shapely.prepare(lenient)
+    return chords_m[shapely.covers(lenient, chords) & (shapely.length(chords) >= _SHORTEST_WALL_M)]

@@ -38,11 +38,7 @@ def _flight(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
     # A UAV must beat the wind, not merely match it.
     audit.at_most("wind to hold against", problem.wind_speed_mps, problem.max_speed_mps / LENIENCE, "m/s", devices=uavs)
     audit.at_most("battery energy", outcome.battery_j, problem.usable_battery_j, "J", key="uavs.battery", devices=uavs)
-    if problem.scenario.airspace.is_open:
-        return
-    from fedflight._physics.clearance import trespass_m  # Shapely is slow to import.
-
-    for name, strays_m in trespass_m(problem.scenario.airspace, paths.start_m, paths.end_m).items():
+    for name, strays_m in problem.scenario.airspace.trespass_m(paths.start_m, paths.end_m).items():
         total_m = outcome.by_round(np.add, strays_m)
         audit.at_most(f"trespass on the {name}", total_m, 0, "m", **cells(problem), slack=TOLERANCE)
 

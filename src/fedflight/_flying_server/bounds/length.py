@@ -10,13 +10,16 @@ from fedflight._core.arrays import Array
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation import groups
 from fedflight._numerics.touring import Demand, TourProof
+from fedflight._physics.router import router_of
 
 
 class LengthProof:
     """The larger of two bounds: on the whole path as one tour, and on the laps as tours with free ends."""
 
     def __init__(self, problem: Problem, stretch: Array) -> None:
-        prove = partial(TourProof, stretch=stretch, walls_m=_walls_m(problem))
+        sites_m = np.vstack([problem.start_m, problem.end_m, problem.positions_m])
+        walls_m = router_of(problem.scenario.airspace, "optimistic").walls_m(sites_m)
+        prove = partial(TourProof, stretch=stretch, walls_m=walls_m)
         lightest_bits = groups.lightest_by_lap(problem)
         demands = [_uploads(problem, lightest_bits.max()), *_downloads(problem), *_hubs(problem, lightest_bits.max())]
         self.whole = prove(problem.start_m, problem.end_m, demands)
@@ -73,14 +76,6 @@ def _hubs(problem: Problem, covered_bits: float) -> Iterator[Demand]:
         if (size, bits) > (least, covered_bits) and (joins := groups.can_join(problem, size, bits)).any():
             radii_m = groups.uplink_radii_m(problem, size, bits)
             yield Demand(problem.positions_m[joins], radii_m[joins], size, is_hub=True)
-
-
-def _walls_m(problem: Problem) -> Array | None:
-    if problem.scenario.airspace.is_open:
-        return None
-    from fedflight._flying_server.bounds.walls import walls_m  # Shapely is slow to import.
-
-    return walls_m(problem)
 
 
 def _kinds_of_lap(problem: Problem, lightest_bits: Array) -> Counter[tuple[tuple[float, ...] | None, float]]:

@@ -6,9 +6,10 @@ import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.slack import LENIENCE, PLACE_M
-from fedflight._fleet.mission_clock.access import Access, least_lengths_m
+from fedflight._fleet.mission_clock.access import Access
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.rates import Rates, distances_m, tabulate
+from fedflight._physics.router import router_of
 
 _POWER_SAMPLES = 4097
 _LINES = 200
@@ -20,7 +21,7 @@ class Relaxation:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.access = problem, Access.of(problem, problem.scenario.airspace)
         self.places_m, self.home = problem.places_m - problem.base_m, problem.home
-        self.lengths_m = least_lengths_m(problem.scenario.airspace, problem.places_m)
+        self.lengths_m = router_of(problem.scenario.airspace, "optimistic").lengths(problem.places_m)
         self.uplink, self.downlink = (_cut_at_reach(tabulate(link, link.bits)) for link in problem.full_power_links())
         self.speed_mps = problem.max_speed_mps * LENIENCE
         # `check` lets a UAV miss each place by a hair. Flying there and back would mend that, while all others wait.

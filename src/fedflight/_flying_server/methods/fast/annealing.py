@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedflight._flying_server.methods.fast.airways import Airways
 from fedflight._flying_server.methods.fast.chance import uniform
 from fedflight._flying_server.methods.fast.draft import Draft
 from fedflight._flying_server.methods.fast.model import Model
@@ -41,7 +40,6 @@ class Scored:
 @dataclass(frozen=True, eq=False)
 class Annealer:
     model: Model
-    airways: Airways
     equal_visits: bool
     rng: np.random.Generator
 
@@ -65,7 +63,7 @@ class Annealer:
         return Scored(best, float(ledger["best_miss"]), float(ledger["best_energy_j"]))
 
     def _state(self, draft: Draft) -> State:
-        waypoints_m, seed = self.airways.waypoints_m(draft.stops_m), int(self.rng.integers(2**62))
+        waypoints_m, seed = self.model.waypoints_m(draft.stops_m), int(self.rng.integers(2**62))
         state = state_of(self.model, draft, waypoints_m, equal_visits=self.equal_visits, seed=seed)
         state.ledger["best_miss"] = math.inf
         return state

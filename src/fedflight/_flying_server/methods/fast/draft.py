@@ -7,10 +7,11 @@ import numpy as np
 from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._flying_server.completion import complete
 from fedflight._flying_server.evaluate import compute_time_s
-from fedflight._flying_server.methods.fast.airways import Airways
+from fedflight._flying_server.methods.fast.model import Model
 from fedflight._flying_server.methods.fast.speeds import best_airspeeds_mps
 from fedflight._flying_server.plan import Decisions, Visits
 from fedflight._flying_server.problem import Problem
+from fedflight._physics.router import Router
 
 
 class Draft(NamedTuple):
@@ -57,18 +58,18 @@ class Draft(NamedTuple):
         return np.append(visits.max_by_round(compute_time_s(problem, visits, self.data_bits(problem))), 0.0)
 
 
-def decisions_of(problem: Problem, airways: Airways, draft: Draft) -> Decisions:
+def decisions_of(problem: Problem, model: Model, router: Router, draft: Draft) -> Decisions:
     visits = draft.visits
     participants = visits.split(visits.device[np.lexsort((visits.device, visits.round))])
     airspeed_mps = corners_m = None
     if problem.airspeed_mps is None:
-        points_m, indices = airways.path_m(airways.waypoints_m(draft.stops_m))
+        points_m, indices = router.path_m(model.waypoints_m(draft.stops_m))
         points_m = np.vstack([problem.start_m, points_m, problem.end_m])
         airspeed_mps = best_airspeeds_mps(problem, points_m, np.append(0, indices[1:-1] + 1), draft.compute_s(problem))
-    if airways.detours is not None:
-        corners = airways.corners_m(airways.waypoints_m(draft.stops_m))
-        if (airways.ends_m != [problem.start_m, problem.end_m]).any():
-            corners[0] = np.vstack([airways.ends_m[0], corners[0]])
-            corners[-1] = np.vstack([corners[-1], airways.ends_m[1]])
+    if len(model.obstacles.walls):
+        corners = router.corners_m(model.waypoints_m(draft.stops_m))
+        if (model.ends_m != [problem.start_m, problem.end_m]).any():
+            corners[0] = np.vstack([model.ends_m[0], corners[0]])
+            corners[-1] = np.vstack([corners[-1], model.ends_m[1]])
         corners_m = tuple(corners)
     return complete(problem, draft.stops_m, participants, draft.data_bits(problem), airspeed_mps, corners_m)

@@ -11,10 +11,10 @@ from scipy.spatial import KDTree
 from fedflight._core.arrays import Array, IntArray
 from fedflight._flying_server.links import uplink_airtime_s
 from fedflight._flying_server.methods.fast import speeds
-from fedflight._flying_server.methods.fast.airways import Airways
-from fedflight._flying_server.methods.fast.obstacles import Obstacles, obstacles_of
 from fedflight._flying_server.problem import Problem
 from fedflight._numerics.compiled import Record, Records, record_type, records
+from fedflight._numerics.visibility import Obstacles
+from fedflight._physics.router import Router
 
 _LOSS_SAMPLES = 4096
 _MOST_PAYLOADS = 16
@@ -40,6 +40,7 @@ class Model(NamedTuple):
 
     `uplink_j[payload, size]` is an upload's energy for each unit of loss, and `loss` is sampled at even steps of
     distance. `waiting_w` is `speeds.waiting_powers_w`. `neighbours` samples each device's nearest others.
+    `ends_m` are the start and the end, moved out of the strip by which the router overstates the margin.
     """
 
     rules: Record
@@ -51,9 +52,13 @@ class Model(NamedTuple):
     waiting_w: Array
     neighbours: IntArray
     obstacles: Obstacles
+    ends_m: Array
+
+    def waypoints_m(self, stops_m: Array) -> Array:
+        return np.concatenate([self.ends_m[:1], stops_m, self.ends_m[1:]])
 
 
-def model_of(problem: Problem, airways: Airways) -> Model:
+def model_of(problem: Problem, router: Router) -> Model:
     needed = _needed_visits(problem)
     payloads_bits, payload = _levels(problem.upload_bits, _MOST_PAYLOADS)
     sizes = range(1, _width(problem, needed) + 1)
@@ -63,7 +68,8 @@ def model_of(problem: Problem, airways: Airways) -> Model:
     # The larger a group that no power serves, the farther it is from feasible.
     reach_m = np.where(reach_m >= 0, reach_m, -problem.altitude_m * np.arange(len(sizes) + 1)[:, None])
     airtime_s = np.array([uplink_airtime_s(problem.radio, size) for size in (1, *sizes)])
-    rules = _rules(problem, airways)
+    ends_m = router.nearest_open(np.stack([problem.start_m, problem.end_m]))
+    rules = _rules(problem, ends_m)
     devices = records(
         _DEVICE,
         problem.devices,
@@ -85,7 +91,8 @@ def model_of(problem: Problem, airways: Airways) -> Model:
         problem.loss(np.arange(_LOSS_SAMPLES) * rules["loss_step_m"]),
         speeds.waiting_powers_w(problem),
         _neighbours(problem.positions_m),
-        obstacles_of(airways.detours),
+        router.obstacles,
+        ends_m,
     )
 
 
@@ -139,10 +146,10 @@ def _places(problem: Problem, payload: IntArray) -> Records:
     return places
 
 
-def _rules(problem: Problem, airways: Airways) -> Record:
+def _rules(problem: Problem, ends_m: Array) -> Record:
     flight, cruise_mps = problem.flight, speeds.cruise_speed_mps(problem)
     (stretch, drift), (top_stretch, top_drift) = map(flight.time_metric, (cruise_mps, problem.max_airspeed_mps))
-    extent_m = max(float(np.hypot(*np.ptp(airways.waypoints_m(problem.positions_m), axis=0))), 1.0)
+    extent_m = max(float(np.hypot(*np.ptp(np.vstack([ends_m, problem.positions_m]), axis=0))), 1.0)
     uploads_j = problem.rounds * problem.radio.upload_time_s * flight.hover_power_w
     return records(
         _RULES,

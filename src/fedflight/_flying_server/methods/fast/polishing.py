@@ -3,20 +3,20 @@
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._flying_server.methods.fast.airways import Airways
 from fedflight._flying_server.methods.fast.chain import LEG_COST, NODE, STRAY_PRICE, centre
 from fedflight._flying_server.methods.fast.draft import Draft
 from fedflight._flying_server.methods.fast.model import Model
 from fedflight._flying_server.plan import Visits
 from fedflight._flying_server.problem import Problem
 from fedflight._numerics.compiled import Record, Records, records
+from fedflight._physics.router import Router
 
 _BARRIER_STEP = 0.1
 
 
-def polished(problem: Problem, model: Model, airways: Airways, draft: Draft, precision_m: float) -> Draft:
+def polished(problem: Problem, model: Model, router: Router, draft: Draft, precision_m: float) -> Draft:
     """The corners of detours stay as they are, and so does any stop that would move into closed airspace."""
-    points_m, indices = airways.path_m(airways.waypoints_m(draft.stops_m))
+    points_m, indices = router.path_m(model.waypoints_m(draft.stops_m))
     stops = indices[1:-1]
     nodes = records(NODE, len(points_m), is_pinned=1)
     nodes["is_pinned"][stops] = 0
@@ -35,7 +35,7 @@ def polished(problem: Problem, model: Model, airways: Airways, draft: Draft, pre
             centre(nodes, discs, cost, barrier_m)
             barrier_m *= _BARRIER_STEP
         moved_m = np.column_stack([nodes["x"][stops], nodes["y"][stops]])
-        stops_m = airways.nearest_open(moved_m)
+        stops_m = router.nearest_open(moved_m)
         is_closed: BoolArray = (stops_m != moved_m).any(axis=1)
         if not is_closed.any():
             break

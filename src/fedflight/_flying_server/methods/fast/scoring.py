@@ -3,9 +3,9 @@
 import math
 
 from fedflight._flying_server.methods.fast.model import Model
-from fedflight._flying_server.methods.fast.obstacles import detour_s, is_blocked, span_s
 from fedflight._flying_server.methods.fast.state import State, device_at, mark_moved, round_at, save_round
 from fedflight._numerics.compiled import Record, inlined, routine
+from fedflight._numerics.visibility import is_blocked, shortest_way, sight_work
 
 # Each is well inside what `check` forgives.
 _REACH_TOLERANCE = 1e-8
@@ -27,14 +27,20 @@ def _interpolate(table: Record, position: float) -> float:
 
 
 @inlined
+def _span_s(rules: Record, dx: float, dy: float) -> float:
+    """The time of a straight leg, less the wind's drift, which is the same on every way between two points."""
+    return distance_m(rules.stretch_xx * dx + rules.stretch_xy * dy, rules.stretch_xy * dx + rules.stretch_yy * dy)
+
+
+@inlined
 def _score_leg(model: Model, ledger: Record, round_: Record, before: Record) -> None:
-    rules, walls, dx, dy = model.rules, model.obstacles.walls, round_.x - before.x, round_.y - before.y
-    way_s, round_.stray_m = span_s(rules, dx, dy), 0.0
-    if len(walls):
-        ledger.work += 1 + len(walls) // 32
-        if is_blocked(walls, before.x, before.y, round_.x, round_.y):
-            ledger.work += len(walls)
-            around_s = detour_s(model.obstacles, rules, before.x, before.y, round_.x, round_.y)
+    rules, obstacles, dx, dy = model.rules, model.obstacles, round_.x - before.x, round_.y - before.y
+    way_s, round_.stray_m = _span_s(rules, dx, dy), 0.0
+    if len(obstacles.walls):
+        ledger.work += sight_work(obstacles)
+        if is_blocked(obstacles, before.x, before.y, round_.x, round_.y):
+            around_s, _, work = shortest_way(obstacles, before.x, before.y, round_.x, round_.y)
+            ledger.work += work
             if around_s < math.inf:
                 way_s = around_s
             else:

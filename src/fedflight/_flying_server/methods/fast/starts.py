@@ -7,12 +7,12 @@ from itertools import chain
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._flying_server.methods.fast.airways import Airways
 from fedflight._flying_server.methods.fast.draft import Draft
 from fedflight._flying_server.methods.fast.model import Model
 from fedflight._flying_server.methods.fast.quotas import lap_quotas, wanted_sizes
 from fedflight._flying_server.methods.fast.seating import Rounds, Seating
 from fedflight._flying_server.methods.fast.track import Track
+from fedflight._physics.router import Router
 
 # How much worse than a metre of detour it is for a hub's discs to miss each other by a metre.
 _APART_WEIGHT = 10
@@ -21,14 +21,14 @@ _APART_WEIGHT = 10
 class Starts:
     """Drafts along `routes_m`, which are polylines: one that every lap follows in either direction, or one a lap."""
 
-    def __init__(self, model: Model, airways: Airways, routes_m: Sequence[Array], equal_visits: bool) -> None:
-        self._model, self._airways, self._equal_visits = model, airways, equal_visits
+    def __init__(self, model: Model, router: Router, routes_m: Sequence[Array], equal_visits: bool) -> None:
+        self._model, self._router, self._equal_visits = model, router, equal_visits
         self._width = model.reach_m.shape[1] - 1
         self._sizes = wanted_sizes(model, self._width)
         places = model.places[1:-1]
         self._laps = [slice(first - 1, last) for first, last in np.unique(places[["lap_first", "lap_last"]]).tolist()]
         self._may_turn = len(routes_m) < len(self._laps)
-        tracks = [Track(model, airways.path_m(airways.nearest_open(route_m))[0]) for route_m in routes_m]
+        tracks = [Track(model, router.path_m(router.nearest_open(route_m))[0]) for route_m in routes_m]
         kinds = [
             (tracks[index % len(tracks)], int(np.bincount(places["payload"][lap]).argmax()))
             for index, lap in enumerate(self._laps)
@@ -82,7 +82,7 @@ class Starts:
     def _joined(self, laps: list[Rounds]) -> Iterator[Draft]:
         """The laps flown all one way, and, where they share a route, back and forth."""
         stops_m = [
-            self._airways.nearest_open(seating.track.points_m[[mark for mark, _ in lap]])
+            self._router.nearest_open(seating.track.points_m[[mark for mark, _ in lap]])
             for seating, lap in zip(self._seatings, laps, strict=True)
         ]
         for steps in ((1, 1), (1, -1), (-1, 1))[: 3 if self._may_turn else 1]:

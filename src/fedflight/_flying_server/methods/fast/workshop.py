@@ -7,7 +7,6 @@ import numpy as np
 from fedflight._core.arrays import Array
 from fedflight._core.search import Search
 from fedflight._core.verdict import Verdict
-from fedflight._flying_server.methods.fast.airways import Airways
 from fedflight._flying_server.methods.fast.annealing import Annealer, Scored
 from fedflight._flying_server.methods.fast.draft import Draft, decisions_of
 from fedflight._flying_server.methods.fast.model import model_of
@@ -16,6 +15,7 @@ from fedflight._flying_server.methods.fast.speeds import cruise_speed_mps
 from fedflight._flying_server.methods.fast.starts import Starts
 from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
+from fedflight._physics.router import router_of
 
 _COLD = 2e-3
 _MOST_POLISHES = 6
@@ -29,10 +29,11 @@ class Workshop:
 
     def __init__(self, problem: Problem, search: Search[Decisions]) -> None:
         self._problem, self._search = problem, search
-        self._airways = Airways(problem, problem.flight.time_metric(cruise_speed_mps(problem))[0])
-        self.model = model_of(problem, self._airways)
+        stretch, _ = problem.flight.time_metric(cruise_speed_mps(problem))
+        self._router = router_of(problem.scenario.airspace, stretch=stretch)
+        self.model = model_of(problem, self._router)
         self.rng = np.random.default_rng(search.seed)
-        self.annealer = Annealer(self.model, self._airways, problem.scenario.learning.equal_visits, self.rng)
+        self.annealer = Annealer(self.model, problem.scenario.learning.equal_visits, self.rng)
         self._is_empty = True
         rules = self.model.rules
         direct_s = float(problem.flight.leg_time_s(problem.end_m - problem.start_m, rules["cruise_mps"]))
@@ -40,7 +41,7 @@ class Workshop:
         self._j_per_m = rules["flight_w"] / rules["cruise_mps"]
 
     def starts(self, routes_m: list[Array]) -> Starts:
-        return Starts(self.model, self._airways, routes_m, self.annealer.equal_visits)
+        return Starts(self.model, self._router, routes_m, self.annealer.equal_visits)
 
     def score(self, draft: Draft) -> Scored:
         return self.annealer.score(draft)
@@ -50,7 +51,7 @@ class Workshop:
         for _ in range(_MOST_POLISHES):
             unit_j = self._unit_j(scored)
             precision_m = float(np.clip(1e-3 * unit_j / self._j_per_m, 1e-6, 1e-3))
-            moved = self.score(polished(self._problem, self.model, self._airways, scored.draft, precision_m))
+            moved = self.score(polished(self._problem, self.model, self._router, scored.draft, precision_m))
             if moved.rank >= scored.rank:
                 break
             gain_j, scored = scored.energy_j - moved.energy_j, moved
@@ -60,7 +61,7 @@ class Workshop:
 
     def computing_share(self, scored: Scored) -> float:
         """The time that the rounds spend on computing, over the time of flight."""
-        length_m = np.hypot(*np.diff(self._airways.waypoints_m(scored.draft.stops_m), axis=0).T).sum()
+        length_m = np.hypot(*np.diff(self.model.waypoints_m(scored.draft.stops_m), axis=0).T).sum()
         return scored.draft.compute_s(self._problem).sum() * self.model.rules["cruise_mps"] / max(length_m, 1e-9)
 
     def anneal(self, scored: Scored, heat: float, work: int, *, waiting: bool = True) -> Scored:
@@ -84,7 +85,7 @@ class Workshop:
     def hand_in(self, scored: Scored) -> None:
         if self._is_empty or scored.rank < self.best.rank:
             self.best, self._is_empty = scored, False
-            self.verdict = self._search.offer(decisions_of(self._problem, self._airways, scored.draft))
+            self.verdict = self._search.offer(decisions_of(self._problem, self.model, self._router, scored.draft))
 
     def _unit_j(self, scored: Scored) -> float:
         return max(scored.energy_j - self._floor_j, 1e-6) / self._problem.rounds

@@ -7,11 +7,11 @@ import numpy as np
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.search import Search
 from fedflight._fleet.mission_clock.infeasibility import battery_remedies
-from fedflight._fleet.mission_clock.methods.fast.airways import airways_of
 from fedflight._fleet.mission_clock.methods.fast.assignment import improve_targets, keep_one_target
 from fedflight._fleet.mission_clock.methods.fast.model import Model
+from fedflight._fleet.mission_clock.methods.fast.places import Places
 from fedflight._fleet.mission_clock.methods.fast.polish import Flown, Polish
-from fedflight._fleet.mission_clock.methods.fast.routing import Router, as_decisions
+from fedflight._fleet.mission_clock.methods.fast.routing import LegBuilder, as_decisions
 from fedflight._fleet.mission_clock.methods.fast.stages import Stages
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
@@ -31,7 +31,7 @@ _REMEDY_SPARE = 0.01
 class Planner:
     def __init__(self, problem: Problem, search: Search[Decisions]) -> None:
         self._problem, self._search, self._rng = problem, search, np.random.default_rng(search.seed)
-        self._model, self._airways = Model.of(problem), airways_of(problem)
+        self._model, self._places = Model.of(problem), Places(problem)
         self._legs = (problem.rounds + 1) * problem.uavs
         self._speed_mps, self._price_s_per_j = problem.max_speed_mps, np.zeros(problem.uavs)
         self._attempts, self._is_short = 0, False
@@ -45,14 +45,14 @@ class Planner:
         if np.any(model.max_speed_mps <= self._problem.wind_speed_mps):
             return False
         search.announce("matching targets")
-        stages = Stages(self._problem, model, self._airways, speed_mps)
+        stages = Stages(self._problem, model, self._places, speed_mps)
         if (kept := keep_one_target(stages)) is None:
             return False
-        router = Router(model, self._airways, stages, speed_mps, self._power_w(speed_mps) < model.hover_w)
-        steady = self._flown(router, kept)
+        builder = LegBuilder(model, self._places, stages, speed_mps, self._power_w(speed_mps) < model.hover_w)
+        steady = self._flown(builder, kept)
         evenness = _EVENNESS[self._attempts - 1] if self._is_short else 0.0
         target = improve_targets(stages, kept, self._weights(), evenness, self._rng, lambda: search.finished)
-        starts = [(target, self._flown(router, target)), (kept, steady)]
+        starts = [(target, self._flown(builder, target)), (kept, steady)]
         # The matchings take each round to start at once for all, so keeping one target may prove better after all.
         quickest_s = min(flown.duration_s for _, flown in starts)
         for chosen, flown in starts:
@@ -81,8 +81,8 @@ class Planner:
         gained = before is None or before.duration_s > best.duration_s * (1 + _GAIN) or before.overdraft_s
         return bool(best.overdraft_s or gained) and self._attempts * self._legs < _ATTEMPT_WORK
 
-    def _flown(self, router: Router, target: IntArray) -> Flown:
-        flown = Flown.of(self._model, router.legs(target))
+    def _flown(self, builder: LegBuilder, target: IntArray) -> Flown:
+        flown = Flown.of(self._model, builder.legs(target))
         self._keep(target, flown)
         return flown
 
@@ -92,7 +92,7 @@ class Planner:
             return
         self._polished.add(key)
         self._search.announce("polishing paths")
-        polish = Polish(self._model, self._airways, start)
+        polish = Polish(self._model, self._places.router, start)
         steps = int(np.clip(_POLISH_WORK // self._legs, _FEWEST_STEPS, _MOST_STEPS))
         for flown in polish.run(steps, self._time_left_s):
             self._keep(target, flown)

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray
-from fedflight._fleet.mission_clock.methods.fast.airways import Airways
 from fedflight._fleet.mission_clock.methods.fast.legs import HOLD, SPEED, Legs, Schedule, X, Y, fly
 from fedflight._fleet.mission_clock.methods.fast.model import Model
 from fedflight._fleet.mission_clock.methods.fast.step import Step, best_step
+from fedflight._physics.router import Router
 
 _FIRST_LIMIT = 0.1
 _GROWTH, _SHRINKAGE = 1.3, 0.5
@@ -45,9 +45,9 @@ class Flown:
 class Polish:
     """`best` is the best schedule so far, and `price_s_per_j` the time that a joule more in each battery would save."""
 
-    def __init__(self, model: Model, airways: Airways, start: Flown) -> None:
+    def __init__(self, model: Model, router: Router, start: Flown) -> None:
         self.best, self.price_s_per_j = start, np.zeros(len(model.hover_w))
-        self._model, self._airways, self._now = model, airways, start
+        self._model, self._router, self._now = model, router, start
         legs = start.legs
         self._leg = legs.leg_of_vertex
         self._uav = self._leg % len(model.hover_w)
@@ -118,9 +118,9 @@ class Polish:
     def _misplaced(self, vertices: Array) -> BoolArray:
         """The turns whose pieces cross closed airspace, or that are out of reach on a leg that ends out of reach."""
         turns, points_m = np.flatnonzero(self._can_move), vertices[:, :HOLD]
-        ends, airways = self._now.legs.first[self._leg[turns] + 1] - 1, self._airways
+        ends, router = self._now.legs.first[self._leg[turns] + 1] - 1, self._router
         nearer_m = np.minimum(np.hypot(*points_m[turns].T), np.hypot(*points_m[ends].T))
-        clear = airways.is_clear(points_m[turns - 1], points_m[turns]) & airways.is_clear(
+        clear = router.is_clear(points_m[turns - 1], points_m[turns]) & router.is_clear(
             points_m[turns], points_m[turns + 1]
         )
         refused = np.zeros(len(vertices), dtype=bool)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._fleet.mission_clock.methods.fast.airways import Airways
 from fedflight._fleet.mission_clock.methods.fast.legs import HOLD, Legs, Schedule, finish_s, lay_knots
 from fedflight._fleet.mission_clock.methods.fast.model import Model
 from fedflight._fleet.mission_clock.methods.fast.motion import radio_of
+from fedflight._fleet.mission_clock.methods.fast.places import Places
 from fedflight._fleet.mission_clock.methods.fast.stages import Stages
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
@@ -22,21 +22,21 @@ _SAME_PLACE_M = 1e-3
 Leg = tuple[Array, int]
 
 
-class Router:
+class LegBuilder:
     """Lays the legs for a choice of targets. UAVs that `loiter` keep flying while they wait, as it draws less power."""
 
-    def __init__(self, model: Model, airways: Airways, stages: Stages, speed_mps: Array, loiter: BoolArray) -> None:
-        self._model, self._airways, self._stages = model, airways, stages
+    def __init__(self, model: Model, places: Places, stages: Stages, speed_mps: Array, loiter: BoolArray) -> None:
+        self._model, self._places, self._stages = model, places, stages
         self._speed_mps, self._loiter, self._reach_m = speed_mps, loiter, model.reach_m
 
     def legs(self, target: IntArray) -> Legs:
-        airways, (rounds, uavs) = self._airways, np.indices(target.shape).reshape(2, -1)
-        starts, ends = target.ravel(), np.vstack([target[1:], airways.home]).ravel()
+        places, (rounds, uavs) = self._places, np.indices(target.shape).reshape(2, -1)
+        starts, ends = target.ravel(), np.vstack([target[1:], places.home]).ravel()
         turns = self._stages.turns(rounds, uavs, starts, ends)
-        starts_m, turns_m, ends_m = airways.places_m[starts], turns[:, 1:3], airways.places_m[ends]
+        starts_m, turns_m, ends_m = places.points_m[starts], turns[:, 1:3], places.points_m[ends]
         for place_m in (starts_m, ends_m):
             np.copyto(turns_m, place_m, where=np.hypot(*(turns_m - place_m).T)[:, None] < _SAME_PLACE_M)
-        clear = airways.is_clear(starts_m, turns_m) & airways.is_clear(turns_m, ends_m)
+        clear = places.router.is_clear(starts_m, turns_m) & places.router.is_clear(turns_m, ends_m)
         legs = [self._way_out(uav, first) for uav, first in enumerate(target[0])]
         for n, uav, start_m, turn, end_m, is_clear in zip(rounds, uavs, starts_m, turns, ends_m, clear, strict=True):
             if is_clear:
@@ -48,20 +48,20 @@ class Router:
         return Legs(np.concatenate([vertices for vertices, _ in legs]), first, first[:-1] + [turn for _, turn in legs])
 
     def _way_out(self, uav: int, target: int) -> Leg:
-        way_m = self._airways.way(*self._airways.places_m[[self._airways.home[uav], target]])
+        way_m = self._places.router.way_m(*self._places.points_m[[self._places.home[uav], target]])
         assert way_m is not None
         return self._vertices(uav, way_m, 0, 0.0), 0
 
     def _round_obstacles(self, uav: int, start_m: Array, turn_m: Array, hold_s: float, end_m: Array) -> Iterator[Leg]:
         """Legs that turn near `turn_m`, or as far along the legal way to the base, or where that way ends."""
-        airways, anchor_m = self._airways, self._airways.anchor_m[uav]
+        places, anchor_m = self._places, self._places.anchor_m[uav]
         points_m = [turn_m, (2 * turn_m + start_m + end_m) / 4]
-        if (inward_m := airways.way(start_m, anchor_m)) is not None:
+        if (inward_m := places.router.way_m(start_m, anchor_m)) is not None:
             along_m = np.append(0, np.cumsum(np.hypot(*np.diff(inward_m, axis=0).T)))
             depths_m = np.append(np.hypot(*(turn_m - start_m)) * np.array([0.5, 1, 1.5]), along_m[-1])
             points_m += list(np.column_stack([np.interp(depths_m, along_m, axis) for axis in inward_m.T]))
-        for point_m in np.unique(airways.nearest_open(np.array(points_m)), axis=0):
-            there_m, back_m = airways.way(start_m, point_m), airways.way(point_m, end_m)
+        for point_m in np.unique(places.router.nearest_open(np.array(points_m)), axis=0):
+            there_m, back_m = places.router.way_m(start_m, point_m), places.router.way_m(point_m, end_m)
             if there_m is not None and back_m is not None:
                 for hold in {0.0, hold_s}:
                     yield (
@@ -71,7 +71,7 @@ class Router:
 
     def _quickest(self, round_: int, uav: int, choices: list[Leg], start_m: Array, end_m: Array) -> Leg:
         """The best of `choices`, unless the direct way is about as good."""
-        way_m = self._airways.way(start_m, end_m)
+        way_m = self._places.router.way_m(start_m, end_m)
         assert way_m is not None
         if len(way_m) == 2 and (start_m != end_m).any():
             # A point on the way lets the polish bend it.
