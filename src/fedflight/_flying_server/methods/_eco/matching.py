@@ -95,7 +95,8 @@ class Matching:
         unit_compute_s = problem.local_steps[0] * problem.step_s_per_bit * model.data_unit_bits
         wait_s, broadcast_w = cp.Variable(problem.rounds, nonneg=True), cp.Variable(problem.rounds, nonneg=True)
         heard_at_w = model.broadcast_need_w * np.vstack([np.zeros(problem.devices), self.losses[:-1]])
-        for device, present in enumerate(self.takes_part.T):
+        for device in range(problem.devices):
+            present = self.takes_part[:, device]
             data = self.data[device] - self.most_data[device] * (1 - present)
             self.constraints += [
                 unit_compute_s[device] * data <= leg_s[:-1] + wait_s,
