@@ -370,7 +370,7 @@ def test_attention_favours_the_modality_that_carries_the_class():
     for part in arrays.values():
         part["gyro"] = np.random.default_rng(0).normal(size=part["gyro"].shape)
     attention = federation(FLEET, arrays).finish()["decoder/attention"]
-    assert attention[0] > 0.5 > attention[1]
+    assert attention[0] > 0.65
 
 
 def test_each_modality_gets_its_own_encoder_back_unless_they_are_fused():

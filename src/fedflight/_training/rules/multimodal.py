@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, normalize
 
 from fedflight._core.errors import InputError
 from fedflight._training import scaling
@@ -101,8 +101,12 @@ class Multimodal(FedAvg):
         return (embeddings - decoder["mean"]) @ (decoder["weight"] * gains / decoder["deviation"]).T + decoder["bias"]
 
     def _attention(self, scorer: Tensor, summary: Tensor) -> Tensor:
-        """(4), where f is linear in a summary of the features z that a modality's averaged encoder gives."""
-        return torch.stack([part.mean() for part in (scorer * summary).split(self._sizes)]).softmax(dim=0)
+        """(4), where f is linear in a summary of the features z that a modality's averaged encoder gives.
+
+        The summary has unit length, so that a score learns at the decoder's rate, whatever the encoder's width.
+        """
+        parts = zip(scorer.split(self._sizes), summary.split(self._sizes), strict=True)
+        return torch.stack([weights @ normalize(own, dim=0) for weights, own in parts]).softmax(dim=0)
 
     def _train_decoder(
         self, decoder: Tensors, embeddings: Tensor, summary: Tensor, classes: Tensor, recipe: Recipe
@@ -122,6 +126,13 @@ class Multimodal(FedAvg):
                 tensor.detach().sub_(velocity, alpha=recipe.learning_rate)
         learned = {name: tensor.detach() for name, tensor in trained.items()}
         return decoder | learned | {"attention": self._attention(learned["scorer"], summary)}
+
+
+class FrozenEncoders(Multimodal):
+    """A control: the UAVs never train, so all that is learned comes from the base's probe set."""
+
+    def update(self, jobs: Sequence[Job]) -> list[Tensors]:
+        return [self.upload(job, job.message) for job in jobs]
 
 
 RULE = Multimodal
