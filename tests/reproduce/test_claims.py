@@ -4,10 +4,51 @@ import pytest
 from support.paper_runs import NO_PLAN, grid, plan
 
 from fedflight._studies.reproduce import race_judges
+from fedflight._studies.reproduce.claims import Finding, grade
 from fedflight._studies.reproduce.energy import claims as energy
 from fedflight._studies.reproduce.latency import planning_claims, training_claims
+from fedflight._studies.reproduce.latency.training_figures import CEILING, LARGE, PROBES, SMALL, frozen, series_name
 from fedflight._studies.reproduce.runs import TrainingRun
 from fedflight._studies.reproduce.study import PAPERS
+
+
+@pytest.mark.parametrize(
+    ("change", "stated", "noise", "verdict"),
+    [
+        (0.29, 0.25, 0, "holds"),
+        (0.13, 0.25, 0, "partly"),
+        (0.49, 0.25, 0, "partly"),
+        (0.12, 0.25, 0, "sign only"),
+        (0.51, 0.25, 0, "sign only"),
+        (-0.25, 0.25, 0, "fails"),
+        (0.011, None, 0, "holds"),
+        (1e-6, None, 0, "sign only"),
+        (0, None, 0, "fails"),
+        (0.004, None, 0.005, "fails"),
+        (0.02, None, 0.03, "untested"),
+        (-0.009, 0, 0, "holds"),
+        (0.011, 0, 0, "fails"),
+        (0, 0, 0.03, "untested"),
+    ],
+)
+def test_one_comparison(change, stated, noise, verdict):
+    assert grade(change, stated, noise) == verdict
+
+
+@pytest.mark.parametrize(
+    ("grades", "verdict"),
+    [
+        (["holds", "untested"], "holds"),
+        (["holds", "holds", "sign only"], "partly"),
+        (["fails", "holds"], "partly"),
+        (["holds", "sign only", "sign only"], "sign only"),
+        (["holds", "fails", "fails"], "fails"),
+        (["untested"], "untested"),
+        ([], "untested"),
+    ],
+)
+def test_a_claim_needs_all_its_comparisons_to_hold_and_half_for_any_lower_verdict(grades, verdict):
+    assert Finding(grades, "").verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -17,6 +58,7 @@ from fedflight._studies.reproduce.study import PAPERS
         ([75, 71], [100, 100], "holds"),
         ([75, 69], [100, 100], "partly"),
         ([75, 81], [100, 100], "partly"),
+        ([75, 99], [100, 100], "sign only"),
         ([75, 101], [100, 100], "fails"),
         ([75, 75], [100, -100], "untested"),
         ([75, NO_PLAN], [100, NO_PLAN], "untested"),
@@ -35,8 +77,9 @@ def test_a_saving_reports_its_range_over_the_feasible_points():
 @pytest.mark.parametrize(
     ("own", "rival", "verdict"),
     [
-        ([1, 100.5], [2, 100], "holds"),
-        ([NO_PLAN, 2], [NO_PLAN, -1], "holds"),
+        ([1, 98], [2, 100], "holds"),
+        ([1, 2], [2, -1], "holds"),
+        ([99.5, 99.5], [100, 100], "sign only"),
         ([1, 102], [2, 100], "partly"),
         ([-1, 3], [2, 2], "fails"),
         ([NO_PLAN], [NO_PLAN], "untested"),
@@ -48,17 +91,13 @@ def test_only_a_feasible_baseline_takes_the_lead_away(own, rival, verdict):
     assert race_judges.is_least("own")(runs).verdict == verdict
 
 
-def test_a_lead_is_judged_above_the_floor_and_names_what_stands_in_its_way():
-    runs = grid(own=[plan(1002, floor=1000)], rival=[plan(1001, floor=1000)], cheat=[plan(1, feasible=False, floor=1)])
+def test_a_lead_is_judged_on_the_total_and_says_who_breaks_a_limit():
+    runs = grid(own=[plan(1001, floor=1000)], rival=[plan(1002, floor=1000)], cheat=[plan(1, feasible=False, floor=1)])
 
     finding = race_judges.is_least("own")(runs)
 
-    assert finding.verdict == "fails"
-    assert "beaten by rival at 1; cheat is lower but infeasible at 1" in finding.measured
-
-
-def test_a_lead_can_be_claimed_from_some_point_up():
-    assert race_judges.is_least("own", 2)(grid(own=[3, 1], rival=[2, 2])).verdict == "holds"
+    assert finding.verdict == "sign only"
+    assert finding.measured.endswith("by 0.1%; cheat breaks a limit at 1")
 
 
 @pytest.mark.parametrize(
@@ -74,7 +113,7 @@ def test_a_ranking(second, verdict):
         ([3, 2, 2], "holds", "fails"),
         ([2, 2, 3], "fails", "holds"),
         ([3, 4, 2], "fails", "fails"),
-        ([2, 2, 1.999], "fails", "fails"),
+        ([2, 2, 1.999], "sign only", "fails"),
         ([-1, 3, 2], "holds", "fails"),
         ([-1, -3, 2], "untested", "untested"),
     ],
@@ -101,7 +140,7 @@ def test_the_slowest_rise_is_held_against_each_rival():
         (energy.gain_grows, grid(eco=[1, 2, 3], all_devices=[2, 4, -1]), "holds"),
         (energy.gain_grows, grid(eco=[1, 2], all_devices=[3, 3]), "fails"),
         (energy.saves_much, grid(eco=[100], a=[102], b=[-50], fast=[1]), "holds"),
-        (energy.saves_much, grid(eco=[100], a=[100.5]), "fails"),
+        (energy.saves_much, grid(eco=[100], a=[100.5]), "sign only"),
         (energy.saves_much, grid(eco=[100], a=[-1]), "untested"),
     ],
 )
@@ -147,7 +186,7 @@ def test_optimality_needs_the_bound_or_a_better_plan(own, fast, verdict):
     assert planning_claims.is_optimal(runs).verdict == verdict
 
 
-@pytest.mark.parametrize(("stray_m", "verdict"), [(10, "holds"), (90, "fails")])
+@pytest.mark.parametrize(("stray_m", "verdict"), [(10, "holds"), (110, "fails")])
 def test_straightening_is_measured_from_the_line_to_the_base(stray_m, verdict):
     first, last = ([[0, 1000], [x, 500], [0, 0]] for x in (100, -stray_m))
 
@@ -161,36 +200,60 @@ def trained(*curves):
     return {seed: TrainingRun(curve, curve) for seed, curve in enumerate(curves)}
 
 
+def sensors(large, small=None):
+    """Each case's last values by seed, with the large and the small probe set. Frozen encoders end at 0.5."""
+    runs = {}
+    for probe, cases in zip(PROBES, (large, small or large), strict=True):
+        for case, values in cases.items():
+            runs[series_name(frozen(case), probe)] = trained(*[[0.5]] * len(values))
+            runs[series_name(case, probe)] = trained(*([0.1, value] for value in values))
+    return runs
+
+
 @pytest.mark.parametrize(
     ("measure", "stated", "rival", "verdict"),
-    [("accuracy", 100, 0.4, "holds"), ("accuracy", 100, 0.7, "partly"), ("accuracy", 100, 0.9, "fails"),
-     ("loss", 50, 1.6, "holds"), ("loss", 50, 0.4, "fails"), ("loss", 50, 0.0, "untested")],
+    [("accuracy", 100, 0.4, "holds"), ("accuracy", 100, 0.5, "partly"), ("accuracy", 100, 0.7, "sign only"),
+     ("accuracy", 100, 0.9, "fails"), ("loss", 50, 1.6, "holds"), ("loss", 50, 0.4, "fails"),
+     ("loss", 50, 0.0, "untested")],
 )  # fmt: skip
 def test_a_margin_is_relative_and_taken_at_the_last_round_over_seeds(measure, stated, rival, verdict):
-    runs = {"multimodal": trained([0.1, 0.7], [0.1, 0.9]), "rival": trained([0.1, rival])}
+    runs = sensors({"multimodal": [0.79, 0.81], "gyroscope": [rival] * 2})
 
-    assert training_claims.betters("rival", measure, stated)(runs).verdict == verdict
+    assert training_claims.betters("gyroscope", measure, stated)(runs).verdict == verdict
 
 
-def test_the_least_loss():
-    losses = {"multimodal": 0.5, "gyroscope": 0.9, "accelerometer": 0.6, "accelerometer, FedProx": 0.4}
+def test_a_margin_must_hold_with_both_probe_sets_and_gives_that_of_frozen_encoders():
+    runs = sensors(*({"multimodal": [0.8] * 2, "gyroscope": [rival] * 2} for rival in (0.4, 0.9)))
+    runs[series_name(frozen("gyroscope"), LARGE)] = trained([0.25], [0.25])
 
-    assert training_claims.has_least_loss({k: trained([v]) for k, v in losses.items()}).verdict == "partly"
+    finding = training_claims.betters("gyroscope", "accuracy", 100)(runs)
+
+    assert finding.verdict == "partly"
+    assert finding.measured.startswith("large probe set: +100.0% (80.0% against 40.0%), and +100.0% with frozen")
+
+
+@pytest.mark.parametrize(("fedprox", "verdict"), [(0.4, "fails"), (0.7, "holds")])
+def test_the_least_loss(fedprox, verdict):
+    losses = {"multimodal": 0.5, "gyroscope": 0.9, "accelerometer": 0.6, "accelerometer, FedProx": fedprox}
+
+    assert training_claims.has_least_loss(sensors({k: [v] * 2 for k, v in losses.items()})).verdict == verdict
 
 
 @pytest.mark.parametrize(
-    ("seeds", "verdicts"),
+    ("seeds", "ceiling", "verdicts"),
     [
-        ([[0.5, 0.9], [0.5, 0.91]], ["holds", "fails", "holds"]),
-        ([[0.7, 0.8], [0.7, 0.8]], ["fails", "holds", "holds"]),
-        ([[0.5, 0.7], [0.5, 0.7]], ["fails"] * 3),
-        ([[0.5, 0.75], [0.5, 0.95]], ["untested"] * 3),
+        ([[0.5, 0.9], [0.5, 0.91]], 0.95, ["holds", "fails", "holds"]),
+        ([[0.7, 0.8], [0.7, 0.8]], 0.95, ["fails", "holds", "holds"]),
+        ([[0.5, 0.7], [0.5, 0.7]], 0.95, ["fails"] * 3),
+        ([[0.5, 0.75], [0.5, 0.95]], 0.95, ["untested"] * 3),
+        ([[0.5, 0.8], [0.5, 0.8]], 0.805, ["untested"] * 3),
     ],
 )
-def test_more_uavs_must_do_more_than_another_seed(seeds, verdicts):
-    runs = {"20 UAVs": trained([0.5, 0.8], [0.5, 0.8]), "24 UAVs": trained(*seeds)}
-    claims = ("rise", True), ("level", True), ("rise", False)
-    judges = [training_claims.with_more_uavs(20, 24, stated, last_round=last) for stated, last in claims]
+def test_more_uavs_must_have_room_to_gain_and_do_more_than_another_seed(seeds, ceiling, verdicts):
+    curves = {"20 UAVs": [[0.5, 0.8]] * 2, "24 UAVs": seeds, CEILING: [[0.5, ceiling]] * 2}
+    runs = {series_name(case, SMALL): trained(*each) for case, each in curves.items()}
+    claims = (None, True), (0, True), (None, False)
+    judges = [training_claims.with_more_uavs(20, 24, stated=stated, last_round=last) for stated, last in claims]
 
     assert [judge(runs).verdict for judge in judges] == verdicts
     assert judges[0]({name: {0: series[0]} for name, series in runs.items()}).verdict == "untested"

@@ -122,7 +122,7 @@ def test_a_run_reports_a_proof_an_infeasible_plan_and_the_share_that_it_was_give
 
 def test_a_fleet_with_one_sensor_learns_from_that_sensor_alone():
     study = Study("latency", ["3a"], quick=True, data="watch")
-    inputs = study.figures[0].units(study.bench)["gyroscope"][0].plain
+    inputs = study.figures[0].units(study.bench)["gyroscope: large probe set"][0].plain
     inputs["scenario"]["mission"]["rounds"] = 2
     dataset = study.bench.dataset.value
 
@@ -132,6 +132,24 @@ def test_a_fleet_with_one_sensor_learns_from_that_sensor_alone():
 
     assert run_training(**inputs, dataset=dataset) == before
     assert before["accuracy"][-1] > 1.2 / len(dataset.labels)
+
+
+def test_frozen_encoders_learn_nothing_from_the_uavs_samples():
+    study = Study("latency", ["3a"], quick=True, data="watch")
+    inputs = study.figures[0].units(study.bench)["multimodal, frozen encoders: small probe set"][0].plain
+    inputs["scenario"]["mission"]["rounds"] = 2
+
+    def losses(**changes):
+        return run_training(**inputs | changes, dataset=study.bench.dataset.value)["loss"]
+
+    assert losses() == losses(samples_each=1)
+    assert losses() != losses(frozen=False) != losses(frozen=False, samples_each=1)
+
+
+def test_the_energy_papers_fig3_starts_at_its_stated_size_and_goes_up():
+    sizes = [row["model_size_mb"] for row in sheets_of("energy")["fig3"].rows if row["method"] == "eco"]
+
+    assert sizes == sorted(sizes) and sizes[0] == 8.065
 
 
 def test_a_number_stands_for_all_its_parts():

@@ -78,8 +78,9 @@ def test_a_stopped_run_resumes_on_the_users_data(tmp_path):
         fedflight.reproduce("latency", tmp_path / "out", on_progress=stop, **options)
     result = fedflight.reproduce("latency", tmp_path / "out", **options)
 
-    assert (result.ran, result.reused, result.data) == (2, 2, "<b>mine")
-    last = {row["series"]: float(row["accuracy"]) for row in rows_of(result.folder / "fig3a.csv")}
+    assert (result.ran, result.reused, result.data) == (12, 2, "<b>mine")
+    rows = [row for row in rows_of(result.folder / "fig3a.csv") if row["probe"] == "large probe set"]
+    last = {row["series"]: float(row["accuracy"]) for row in rows}
     assert last["multimodal"] > 0.8 > 0.5 > last["gyroscope"]
     for html in (result._repr_html_(), (result.folder / "report.html").read_text()):
         assert "<svg" in html and "&lt;b&gt;mine" in html and "<b>mine" not in html

@@ -92,6 +92,9 @@ def _style(series: Series, rank: int, of: int) -> dict[str, Any]:
             # Dashes let a curve show through one that lies on it.
             dashes = _DASHES[0] if rank == of - 1 > 2 else "-"
             return {"color": colour or charts.PALETTE[rank], "linewidth": 1.5, "linestyle": dashes}
+        case "control":
+            # It takes the colour of the curve of the same rank.
+            return {"color": charts.PALETTE[rank], "linewidth": 1.2, "linestyle": _DASHES[1]}
         case "limit":
             return {"color": colour or charts.INK, "linestyle": _DASHES[rank], "linewidth": 1.2, "zorder": 3}
         case "step":

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-# Measured points on a line, a dense curve, a bound or control, a step of a sequence, and places on a map.
-Look = Literal["points", "curve", "limit", "step", "places"]
+# Measured points on a line, a dense curve, its control, a bound or level, a step of a sequence, and places on a map.
+Look = Literal["points", "curve", "control", "limit", "step", "places"]
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,16 @@ class Bench:
     def plan(self, method: str, changes: Overrides | None = None, **options: Any) -> Unit:
         return Unit(run_plan, {"scenario": apply_overrides(self.scenario, changes or {}), "method": method, **options})
 
-    def train(self, changes: Overrides, seed: int, *, data_share: float = 1.0, controls: bool = False) -> Unit:
-        """The UAVs and the base divide `data_share` of the training samples among them."""
-        options = {"seed": seed, "data_share": data_share, "controls": controls}
+    def train(
+        self,
+        changes: Overrides,
+        seed: int,
+        *,
+        samples_each: int | None = None,
+        frozen: bool = False,
+        controls: bool = False,
+    ) -> Unit:
+        options = {"seed": seed, "samples_each": samples_each, "frozen": frozen, "controls": controls}
         return Unit(
             run_training, {"scenario": apply_overrides(self.scenario, changes), "dataset": self.dataset, **options}
         )

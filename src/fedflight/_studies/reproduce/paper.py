@@ -14,14 +14,15 @@ from fedflight._studies.reproduce.exhibit import Exhibit
 
 @dataclass(frozen=True)
 class Assumption:
-    """Something that the paper does not give: some `keys` of the scenario, or else a choice in `words`."""
+    """Something that the paper does not give: some `keys` of the scenario, or a choice in `words`."""
 
     name: str
     keys: Sequence[str] = ()
     words: str = ""
 
     def as_in(self, scenario: Document) -> str:
-        return self.words or ", ".join(f"{key} = {_look_up(scenario, key)}" for key in self.keys)
+        values = ", ".join(f"{key} = {_look_up(scenario, key)}" for key in self.keys)
+        return ". ".join(part for part in (values, self.words) if part)
 
 
 @dataclass(frozen=True)

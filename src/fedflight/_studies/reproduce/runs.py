@@ -65,8 +65,25 @@ def run_plan(scenario: Document, method: str, share: float | None = None, bowed:
     return asdict(_plan(scenario, _variant(method, share, bowed)))
 
 
-def run_training(scenario: Document, dataset: Dataset, seed: int, data_share: float, controls: bool) -> dict[str, Any]:
-    return asdict(_train(scenario, dataset, seed, data_share, controls))
+def run_training(
+    scenario: Document, dataset: Dataset, seed: int, samples_each: int | None, frozen: bool, controls: bool
+) -> dict[str, Any]:
+    """Each UAV keeps at most `samples_each` of its samples. If `frozen`, no UAV trains."""
+    from fedflight._missions.solve import solve
+    from fedflight._training import run
+    from fedflight._training.rules.multimodal import FrozenEncoders
+
+    fleet = build_scenario(scenario)
+    # Every UAV trains in every round, so any feasible plan learns the same.
+    federation = federation_for(solve(fleet, gap=1), _sensed_by(fleet, dataset), seed=seed)
+    if frozen:
+        federation.rule = FrozenEncoders(federation.task)
+    if samples_each:
+        rng = np.random.default_rng(seed)
+        for client, held in federation.holdings.items():
+            federation.holdings[client] = held.take(rng.permutation(len(held))[:samples_each])
+    history = run.run_training(federation, controls=controls)
+    return asdict(TrainingRun(history.accuracy.tolist(), history.loss.tolist(), history.record.controls))
 
 
 def _plan(scenario: Document, method: str | Method) -> PlanRun:
@@ -109,28 +126,16 @@ def _first_uav_paths_m(solution: Solution) -> list[Any]:
     return [plan.positions_m[0, 0] for plan in plans]
 
 
-def require_trainable(scenario: Document, dataset: Dataset, seed: int, data_share: float, **_: Any) -> None:
+def require_trainable(scenario: Document, dataset: Dataset, seed: int, **_: Any) -> None:
     """Refuse data that `run_training` could not share out. This takes a moment, and no torch."""
     fleet = build_scenario(scenario)
-    dataset, modalities = _held_by(fleet, dataset, seed, data_share), client_modalities(fleet)
+    dataset, modalities = _sensed_by(fleet, dataset), client_modalities(fleet)
     task = Task.of(settings_of(fleet), dataset, client_modalities=modalities, laps=[0], base_steps=1, seed=seed)
     share_out(task, dataset.train, client_ids(fleet))
 
 
-def _train(document: Document, dataset: Dataset, seed: int, data_share: float, controls: bool) -> TrainingRun:
-    from fedflight._missions.solve import solve
-    from fedflight._training import run
-
-    fleet = build_scenario(document)
-    # Every UAV trains in every round, so any feasible plan learns the same.
-    federation = federation_for(solve(fleet, gap=1), _held_by(fleet, dataset, seed, data_share), seed=seed)
-    history = run.run_training(federation, controls=controls)
-    return TrainingRun(history.accuracy.tolist(), history.loss.tolist(), history.record.controls)
-
-
-def _held_by(fleet: Scenario, dataset: Dataset, seed: int, share: float) -> Dataset:
-    """The modalities that the fleet senses, and a random `share` of the training samples."""
+def _sensed_by(fleet: Scenario, dataset: Dataset) -> Dataset:
+    """The data of the modalities that the fleet senses."""
     sensed = sorted({modality for modality in client_modalities(fleet) if modality})
-    shuffled = np.random.default_rng(seed).permutation(len(dataset.train))
-    train = dataset.train.take(np.sort(shuffled[: round(share * len(shuffled))]), sensed)
-    return replace(dataset, train=train, test=dataset.test.take(np.arange(len(dataset.test)), sensed))
+    train, test = (part.take(np.arange(len(part)), sensed) for part in (dataset.train, dataset.test))
+    return replace(dataset, train=train, test=test)

@@ -4,8 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fedflight._report.wording import percent
-from fedflight._studies.reproduce.claims import LEVEL, Claim, Finding, Judge, by_count, span, tally
+from fedflight._studies.reproduce.claims import LEVEL, Claim, Finding, Judge, grade, growth, share, span, tally, whether
 from fedflight._studies.reproduce.exhibit import FAST, Grid
 from fedflight._studies.reproduce.race_judges import feasible_pairs, is_least
 from fedflight._studies.reproduce.runs import PlanRun
@@ -17,12 +16,12 @@ def is_near_eco(rival: str, least_mb: float, most_mb: float) -> Judge:
         sizes = [size for size in runs["eco"] if least_mb <= size <= most_mb]
         pairs = feasible_pairs(runs, "eco", rival)
         gaps_j = {size: pairs[size][1].objective - pairs[size][0].objective for size in sizes if size in pairs}
-        cases = [size in gaps_j and abs(gaps_j[size]) <= LEVEL * pairs[size][0].objective for size in sizes]
+        grades = [grade(gaps_j[size] / pairs[size][0].objective, 0) if size in gaps_j else "fails" for size in sizes]
         if not gaps_j:
-            return Finding(by_count(cases), f"{rival} and eco are not both feasible")
+            return Finding(grades, f"{rival} and eco are not both feasible")
         total_kj = max(pairs[size][0].objective for size in gaps_j) / 1e3
         extent = span(list(gaps_j.values()), "{:.2g} J".format)
-        return Finding(by_count(cases), f"it spends {extent} more than ECO's {total_kj:.2f} kJ")
+        return Finding(grades, f"it spends {extent} more than ECO's {total_kj:.2f} kJ")
 
     return judge
 
@@ -30,24 +29,27 @@ def is_near_eco(rival: str, least_mb: float, most_mb: float) -> Judge:
 def gain_grows(runs: Grid[PlanRun]) -> Finding:
     pairs = feasible_pairs(runs, "eco", "all-devices")
     gains_j = {size: rival.objective - eco.objective for size, (eco, rival) in pairs.items()}
-    listed = ", ".join(f"{gain_j:.2g} J at {size:.4g} Mb" for size, gain_j in gains_j.items())
-    cases = [later > earlier for earlier, later in pairwise(gains_j.values())]
-    return Finding(by_count(cases), f"against all-devices it is {listed or 'nothing that can be compared'}")
+    listed = ", ".join(f"{gain_j:.3g} J at {size:.4g} Mb" for size, gain_j in gains_j.items())
+    grades = [grade(growth(earlier, later)) for earlier, later in pairwise(gains_j.values())]
+    return Finding(grades, f"against all-devices it is {listed or 'nothing that can be compared'}")
 
 
 def saves_much(runs: Grid[PlanRun]) -> Finding:
     """Against each feasible baseline at each size."""
     savings = [1 - eco.objective / rival.objective for eco, rival in _all_pairs(runs)]
     cases = [saving > LEVEL for saving in savings]
-    extent = f"; the savings are {span(savings, percent)}" if savings else ""
-    return Finding(by_count(cases), f"over {LEVEL:.0%} of the total in {tally(cases, 'comparisons')}{extent}")
+    extent = f"; the savings are {span(savings, share)}" if savings else ""
+    return Finding(
+        [grade(saving) for saving in savings], f"over {LEVEL:.0%} of the total in {tally(cases, 'comparisons')}{extent}"
+    )
 
 
 def converges_better(runs: Grid[PlanRun]) -> Finding:
     """The paper trains no model, so this goes by its bound (25), which rises with the mixing that `check` reports."""
     mixings = [[run.limits["learning.bound"][0] for run in pair] for pair in _all_pairs(runs)]
-    cases = [eco < rival * (1 - LEVEL) for eco, rival in mixings]
-    return Finding(by_count(cases), f"its bound (25) is the lower in {tally(cases, 'comparisons')}")
+    gains = [1 - eco / rival for eco, rival in mixings]
+    lower = tally([gain > 0 for gain in gains], "comparisons")
+    return Finding([grade(gain) for gain in gains], f"its bound (25) is the lower in {lower}")
 
 
 def straight_is_infeasible(runs: Grid[PlanRun]) -> Finding:
@@ -59,7 +61,7 @@ def straight_is_infeasible(runs: Grid[PlanRun]) -> Finding:
         if powers_w
         else ""
     )
-    return Finding(by_count(cases), f"infeasible at {tally(cases, 'sizes')}{used}")
+    return Finding([whether(case) for case in cases], f"infeasible at {tally(cases, 'sizes')}{used}")
 
 
 def theorem(_: Grid[PlanRun]) -> Finding:
@@ -81,7 +83,7 @@ def theorem(_: Grid[PlanRun]) -> Finding:
         initial_square_distance=0,
     )
     measured = f"with two of six devices training, a loss of {excess_loss:.3f} against a bound of {bound:.3f}"
-    return Finding(by_count([excess_loss <= bound]), measured)
+    return Finding([whether(excess_loss <= bound)], measured)
 
 
 def _all_pairs(runs: Grid[PlanRun]) -> list[tuple[PlanRun, PlanRun]]:
@@ -90,18 +92,23 @@ def _all_pairs(runs: Grid[PlanRun]) -> list[tuple[PlanRun, PlanRun]]:
 
 
 _PLAN = ("rotor", "local steps", "loss constants")
+_SIZES = (*_PLAN, "model sizes")
 _PATH = (*_PLAN, "path shapes")
 
 CLAIMS = (
     Claim(None, "The expected excess loss is at most (24), whoever takes part", theorem, source="Theorem 1"),
     Claim("fig3", "At 8.065 Mb, fixed participation is close to ECO", is_near_eco("all-devices", 8.065, 8.065), _PLAN),
-    Claim("fig3", "From that size up, ECO spends less than both baselines", is_least("eco", 8.065), _PLAN),
-    Claim("fig3", "The gain from choosing participants grows with the model", gain_grows, _PLAN),
+    Claim("fig3", "From that size up, ECO spends less than both baselines", is_least("eco"), _SIZES),
+    Claim("fig3", "The gain from choosing participants grows with the model", gain_grows, _SIZES),
     Claim("fig4", "ECO spends the least at every model size", is_least("eco"), _PATH),
     Claim("fig4", "At 1.42 and 2.82 Mb, the straight path is close to ECO", is_near_eco("path-straight", 0, 3), _PLAN),
     Claim("fig4", "From 5.50 to 10.51 Mb, the straight path is infeasible", straight_is_infeasible, _PLAN[1:]),
     Claim(
-        "fig3", "ECO spends significantly less than the other designs of participation", saves_much, _PLAN, "Conclusion"
+        "fig3",
+        "ECO spends significantly less than the other designs of participation",
+        saves_much,
+        _SIZES,
+        "Conclusion",
     ),
     Claim("fig4", "ECO spends significantly less than the fixed paths", saves_much, _PATH, "Conclusion"),
     Claim(

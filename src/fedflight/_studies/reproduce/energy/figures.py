@@ -19,6 +19,8 @@ _MODEL_SIZE = Dial(
     full=(1.42496, 2.81557, 5.50014, 8.065, 10.5133),
     quick=(1.42496, 8.065, 10.5133),
 )
+# Fig. 3 starts at 8.065 Mb and goes up. No power lets all six devices share the band past 10.52 Mb.
+_LARGE_MODEL_SIZE = replace(_MODEL_SIZE, full=(8.065, 9.3, 10.2, 10.45, 10.5133), quick=(8.065, 10.2, 10.5133))
 _ENERGY = (
     Gauge("energy_j", "total energy (kJ)", scale=1e-3),
     Gauge("above_floor_j", "above the floor (J)", above_floor=True),
@@ -64,7 +66,7 @@ FIGURES = (
         "Who takes part",
         "ECO against every device in every round, and two random devices a round. The floor is what any plan spends: "
         "direct flight, the least hover and the least computation.",
-        _MODEL_SIZE,
+        _LARGE_MODEL_SIZE,
         ("eco", "all-devices", "random-devices"),
         _ENERGY,
     ),

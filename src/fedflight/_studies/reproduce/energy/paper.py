@@ -23,7 +23,12 @@ PAPER = Paper(
     [
         Assumption("rotor", ["uav.propulsion"]),
         Assumption("local steps", ["learning.local_steps"]),
-        Assumption("loss constants", [f"learning.bound.{name}" for name in _LOSS_CONSTANTS]),
+        Assumption(
+            "loss constants",
+            [f"learning.bound.{name}" for name in _LOSS_CONSTANTS],
+            "The last was chosen so that (25) binds, which two devices a round then break.",
+        ),
+        Assumption("model sizes", words="Fig. 3 starts at the paper's 8.065 Mb, and ends at Fig. 4's largest size."),
         Assumption("path shapes", words="The curve, middle and asymptotic paths pass through the devices' centre."),
     ],
 )

@@ -26,10 +26,11 @@ PAPER = Paper(
         Assumption("model", words="An MLP of 32 units on window features, with batches of 32. FedProx's mu is 0.01."),
         Assumption(
             "protocol",
-            words="The base trains its decoder on a labelled probe set of up to 300 samples. FedProx has none.",
+            words="The base trains its decoder on a labelled probe set: a large one of up to 300 samples, or a small "
+            f"one of {training_figures.SMALL_PROBE_PER_CLASS} for each class. FedProx has none.",
         ),
         Assumption("non-IID split", words="Each UAV holds two classes."),
-        Assumption("data per UAV", words="In Fig. 4 each UAV holds the same amount, whatever the fleet's size."),
+        Assumption("data per UAV", words=f"In Fig. 4 each UAV holds {training_figures.SAMPLES_EACH} samples."),
     ],
     # The flight reaches as far, and each round has the same energy.
     quick_changes={

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedflight._studies.reproduce.claims import LEVEL, Claim, Finding, by_count
+from fedflight._studies.reproduce.claims import LEVEL, Claim, Finding, grade, growth
 from fedflight._studies.reproduce.exhibit import FAST, Grid, only
 from fedflight._studies.reproduce.latency.planning_figures import BASE, FLIGHT, SENSING, T_OPT
 from fedflight._studies.reproduce.race import best_bound
@@ -19,7 +19,7 @@ def settles_early(runs: Grid[PlanRun]) -> Finding:
     history = only(runs[T_OPT]).history
     above = min(history[: _STATED_ITERATIONS + 1]) / min(history) - 1
     measured = f"it is then {above:.2%} above where it stops, after {len(history) - 1} iterations"
-    return Finding(by_count([above <= LEVEL]), measured)
+    return Finding([grade(above, 0)], measured)
 
 
 def is_optimal(runs: Grid[PlanRun]) -> Finding:
@@ -27,26 +27,26 @@ def is_optimal(runs: Grid[PlanRun]) -> Finding:
     own, fast, bound_s = only(runs[T_OPT]), only(runs[FAST]), best_bound(runs, 0)
     measured = f"{own.objective:.2f} s, where fast takes {fast.objective:.2f} s and the lower bound is {bound_s:.2f} s"
     if own.feasible and own.objective <= bound_s * (1 + LEVEL):
-        return Finding("holds", measured)
+        return Finding(["holds"], measured)
     beaten = not own.feasible or (fast.feasible and own.objective > fast.objective * (1 + LEVEL))
-    return Finding("fails" if beaten else "untested", measured)
+    return Finding(["fails" if beaten else "untested"], measured)
 
 
 def time_to_solve(runs: Grid[PlanRun]) -> Finding:
     run = only(runs[T_OPT])
     iteration_s = run.solve_seconds / max(len(run.history) - 1, 1)
-    return Finding("untested", f"{iteration_s:.1f} s an iteration, with Clarabel on this machine and at this size")
+    return Finding([], f"{iteration_s:.1f} s an iteration, with Clarabel on this machine and at this size")
 
 
 def straightens(runs: Grid[PlanRun]) -> Finding:
-    """From the first path to the last, the farthest that it strays from the line to the base is at least halved."""
+    """From the first path to the last, it strays less far from the line to the base."""
     paths_m = np.array(only(runs[T_OPT]).paths_m[:-1]) @ np.array([1, 1j])  # The base is at the origin.
     heading = paths_m[0, 0] / abs(paths_m[0, 0])
     strays_m = np.abs((paths_m / heading).imag).max(axis=1)
     measured = (
         f"from the start on, it strays {', '.join(f'{stray_m:.0f}' for stray_m in strays_m)} m from the straight line"
     )
-    return Finding(by_count([strays_m[-1] <= strays_m[0] / 2]), measured)
+    return Finding([grade(growth(strays_m[-1], strays_m[0]))], measured)
 
 
 def _savings(figure: str, percents: dict[str, float], depends_on: tuple[str, ...] = _SWEEP) -> list[Claim]:

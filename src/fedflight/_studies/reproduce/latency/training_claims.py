@@ -1,64 +1,79 @@
 """What the latency paper states about learning."""
 
-from typing import Literal
+import math
 
 import numpy as np
 
-from fedflight._studies.reproduce.claims import LEVEL, Claim, Finding, Judge, by_count, by_size
+from fedflight._core.arrays import Array
+from fedflight._studies.reproduce.claims import LEVEL, Claim, Finding, Judge, Verdict, grade, whether
 from fedflight._studies.reproduce.exhibit import Grid
 from fedflight._studies.reproduce.latency.training_figures import (
     ACCELEROMETER,
+    CEILING,
     FEDPROX,
     GYROSCOPE,
     MULTIMODAL,
+    PROBES,
+    SMALL,
     Measure,
     curves,
+    frozen,
+    series_name,
 )
 from fedflight._studies.reproduce.runs import TrainingRun
-
-Change = Literal["rise", "level", "fall"]
 
 _RIVALS = (GYROSCOPE, ACCELEROMETER, FEDPROX)
 
 
 def betters(rival: str, measure: Measure, stated_percent: float) -> Judge:
-    """The paper's percentages are relative, since one of them is above 100."""
+    """One comparison for each probe set. The paper's percentages are relative, since one of them is above 100."""
+    sign, form = (1, ".1%") if measure == "accuracy" else (-1, ".3f")
 
     def judge(runs: Grid[TrainingRun]) -> Finding:
-        own, other = (_final(runs, case, measure) for case in (MULTIMODAL, rival))
-        if not other:
-            return Finding("untested", f"the {measure} of {rival} is zero")
-        change = own / other - 1
-        values = f"{own:.1%} against {other:.1%}" if measure == "accuracy" else f"{own:.3f} against {other:.3f}"
-        verdict = by_size(stated_percent, 100 * (change if measure == "accuracy" else -change))
-        return Finding(verdict, f"{abs(change):.1%} {'higher' if change > 0 else 'lower'}: {values}")
+        grades, notes = [], []
+        for probe in PROBES:
+            own, other = (_last(runs, case, probe, measure) for case in (MULTIMODAL, rival))
+            change, noise = _change(other, own)
+            control, _ = _change(*(_last(runs, frozen(case), probe, measure) for case in (rival, MULTIMODAL)))
+            grades.append(grade(sign * change, stated_percent / 100, noise))
+            notes.append(
+                f"{probe}: {change:+.1%} ({own.mean():{form}} against {other.mean():{form}}), "
+                f"and {control:+.1%} with frozen encoders"
+            )
+        return Finding(grades, "; ".join(notes))
 
     return judge
 
 
 def has_least_loss(runs: Grid[TrainingRun]) -> Finding:
-    own, others = _final(runs, MULTIMODAL, "loss"), [_final(runs, rival, "loss") for rival in _RIVALS]
-    measured = f"{own:.3f} against {', '.join(f'{loss:.3f}' for loss in others)}"
-    return Finding(by_count([own < loss * (1 - LEVEL) for loss in others]), measured)
+    grades, notes = [], []
+    for probe in PROBES:
+        own = _last(runs, MULTIMODAL, probe, "loss")
+        best = min((_last(runs, rival, probe, "loss") for rival in _RIVALS), key=np.mean)
+        change, noise = _change(best, own)
+        grades.append(grade(-change, noise=noise))
+        notes.append(f"{probe}: {own.mean():.3f} against {best.mean():.3f} or more")
+    return Finding(grades, "; ".join(notes))
 
 
-def with_more_uavs(fewer: int, more: int, stated: Change, *, last_round: bool) -> Judge:
+def with_more_uavs(fewer: int, more: int, *, last_round: bool, stated: float | None = None) -> Judge:
     """How the last accuracy changes, or else its mean over all rounds, which rises with the speed of convergence.
 
-    These changes are as small as those between seeds, so one seed decides nothing.
+    Nothing is decided if the smaller fleet is level with one that has all the data, as no larger one could then gain.
     """
 
     def judge(runs: Grid[TrainingRun]) -> Finding:
-        accuracies = np.array([curves(runs[f"{uavs} UAVs"], "accuracy") for uavs in (fewer, more)])
-        by_seed = accuracies[..., -1] if last_round else accuracies.mean(axis=-1)
-        (before, after), spread = by_seed.mean(axis=1), np.ptp(by_seed, axis=1).max()
-        measured = f"the {'last' if last_round else 'mean'} accuracy goes from {before:.1%} to {after:.1%}"
-        if by_seed.shape[1] == 1:
-            return Finding("untested", f"{measured} on one seed")
-        change = "level" if abs(after - before) <= LEVEL * before else "rise" if after > before else "fall"
-        decided = change == "level" or abs(after - before) > spread
-        measured += f", and seeds differ by up to {100 * spread:.1f} points"
-        return Finding(by_count([change == stated] * int(decided)), measured)
+        cases = f"{fewer} UAVs", f"{more} UAVs", CEILING
+        accuracies = np.array([curves(runs[series_name(case, SMALL)], "accuracy") for case in cases])
+        before, after, ceiling = accuracies[..., -1] if last_round else accuracies.mean(axis=-1)
+        (change, noise), (headroom, _) = _change(before, after), _change(before, ceiling)
+        grades: list[Verdict] = [grade(change, stated, noise)] if headroom > LEVEL else []
+        doubt = f"± {noise:.1%}" if math.isfinite(noise) else "on one seed"
+        measured = (
+            f"the {'last' if last_round else 'mean'} accuracy goes from {before.mean():.1%} to {after.mean():.1%} "
+            f"({change:+.1%} {doubt}), where all the data gives {ceiling.mean():.1%}"
+        )
+        return Finding(grades, measured)
 
     return judge
 
@@ -73,11 +88,21 @@ def theorem(_: Grid[TrainingRun]) -> Finding:
     measured = (
         f"at a rate that meets (39), a mean squared gradient of {square_gradient:.0f} against a bound of {bound:g}"
     )
-    return Finding(by_count([square_gradient <= bound] if condition_39 <= 0 else []), measured)
+    return Finding([whether(square_gradient <= bound)] if condition_39 <= 0 else [], measured)
 
 
-def _final(runs: Grid[TrainingRun], case: str, measure: Measure) -> float:
-    return float(curves(runs[case], measure)[:, -1].mean())
+def _last(runs: Grid[TrainingRun], case: str, probe: str, measure: Measure) -> Array:
+    """Each seed's value at the last round."""
+    return curves(runs[series_name(case, probe)], measure)[:, -1]
+
+
+def _change(before: Array, after: Array) -> tuple[float, float]:
+    """The relative change of the mean over seeds, and two standard errors of it. One seed decides nothing."""
+    if not before.any():
+        return 0.0, math.inf
+    changes = (after - before) / before.mean()
+    noise = 2 * changes.std(ddof=1) / math.sqrt(len(changes)) if len(changes) > 1 else math.inf
+    return float(changes.mean()), float(noise)
 
 
 def _margins(figure: str, measure: Measure, percents: tuple[float, ...], depends_on: tuple[str, ...]) -> list[Claim]:
@@ -106,12 +131,12 @@ CLAIMS = (
     Claim(
         "fig4",
         "24 UAVs end substantially more accurate than 20",
-        with_more_uavs(20, 24, "rise", last_round=True),
+        with_more_uavs(20, 24, last_round=True),
         _FLEETS,
     ),
-    Claim("fig4", "24 UAVs converge faster than 20", with_more_uavs(20, 24, "rise", last_round=False), _FLEETS),
+    Claim("fig4", "24 UAVs converge faster than 20", with_more_uavs(20, 24, last_round=False), _FLEETS),
     Claim(
-        "fig4", "28 UAVs end little more accurate than 24", with_more_uavs(24, 28, "level", last_round=True), _FLEETS
+        "fig4", "28 UAVs end little more accurate than 24", with_more_uavs(24, 28, last_round=True, stated=0), _FLEETS
     ),
-    Claim("fig4", "28 UAVs converge faster than 24", with_more_uavs(24, 28, "rise", last_round=False), _FLEETS),
+    Claim("fig4", "28 UAVs converge faster than 24", with_more_uavs(24, 28, last_round=False), _FLEETS),
 )
