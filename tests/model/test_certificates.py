@@ -103,7 +103,8 @@ def test_a_proof_of_infeasibility_beside_a_checked_plan_is_an_internal_error(mon
 def stored(tmp_path):
     """Saves a plan, and gives a function that loads it after an edit."""
     path = tmp_path / "plan.json"
-    fedflight.plan(small_scenario({"learning.min_participants": 1})).save(path)
+    far = {"learning.min_participants": 1, "devices.sites.b.y": -600, "devices.max_power": "0 dBm"}
+    fedflight.plan(small_scenario(far), gap=0.05).save(path)
     text = path.read_text()
 
     def load(edit=lambda document: None):
@@ -115,14 +116,14 @@ def stored(tmp_path):
     return load
 
 
-def speed_up(document):
-    document["scenario"]["uav"]["speed"] = "18 m/s"
+def strengthen(document):
+    document["scenario"]["devices"]["max_power"] = "1 W"
 
 
 def test_a_bound_goes_when_its_stored_scenario_or_itself_is_edited(stored):
     assert stored().lower_bound > 0
     assert stored(lambda document: document["scenario"].update(training={"split": "iid"})).gap == stored().gap
-    assert stored(speed_up).lower_bound is None
+    assert stored(strengthen).lower_bound is None
     assert stored(lambda document: document["result"].update(lower_bound=1.0)).lower_bound is None
 
 
@@ -130,7 +131,7 @@ def test_a_bound_with_no_digest_is_kept_but_shown_only_as_far_as_it_is_proved_ag
     claim = stored().lower_bound
     assert stored(lambda document: document["result"].pop("digest")).lower_bound == pytest.approx(claim, rel=1e-6)
 
-    edited = stored(lambda document: (document["result"].pop("digest"), speed_up(document)))
+    edited = stored(lambda document: (document["result"].pop("digest"), strengthen(document)))
     assert edited.lower_bound <= fedflight.plan(edited.scenario).objective < claim
     edited.save(tmp_path / "again.json")
     result = json.loads((tmp_path / "again.json").read_text())["result"]
