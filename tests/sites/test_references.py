@@ -8,7 +8,7 @@ from support import CASES
 from support import site_files as files
 
 import fedflight
-from fedflight._files.references import anchor_paths
+from fedflight._files.scenario_file import with_absolute_paths
 
 FIELD = shapely.box(-117.09, 46.77, -117.07, 46.79)
 BARN, POND = shapely.box(-117.083, 46.780, -117.082, 46.781), shapely.box(-117.078, 46.785, -117.077, 46.786)
@@ -53,8 +53,7 @@ def test_paths_start_from_the_scenario_and_built_in_names_stay(tmp_path):
         "airspace": {"no_fly_file": {"file": "../zones.kml"}, "fence_file": str(tmp_path.parent / "fence.kml")},
         "training": {"data": "recordings", "split": "split.csv"},
     }
-    anchor_paths(document, tmp_path)
-    assert document == {
+    assert with_absolute_paths(document, tmp_path) == {
         "uavs": {"file": str(tmp_path / "in" / "uavs.csv")},
         "airspace": {
             "no_fly_file": {"file": str(tmp_path.parent / "zones.kml")},
@@ -63,8 +62,7 @@ def test_paths_start_from_the_scenario_and_built_in_names_stay(tmp_path):
         "training": {"data": str(tmp_path / "recordings"), "split": str(tmp_path / "split.csv")},
     }
     named = {"training": {"data": "uci-har", "split": "dirichlet:0.5"}}
-    anchor_paths(named, tmp_path)
-    assert named == {"training": {"data": "uci-har", "split": "dirichlet:0.5"}}
+    assert with_absolute_paths(named, tmp_path) == named
 
 
 def test_zones_come_from_polygons_closed_lines_and_points_with_a_radius(farm):
@@ -119,5 +117,5 @@ def test_inline_metres_import_no_gis_library():
     loaded = subprocess.run(
         [sys.executable, "-c", code, case], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert "fedflight._files.references" in loaded
+    assert "fedflight._files.places" in loaded
     assert not {"pyogrio", "shapely", "pyproj", "python_calamine"} & set(loaded)

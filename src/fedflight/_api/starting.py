@@ -8,9 +8,10 @@ from pathlib import Path
 from fedflight._core.errors import InputError, blaming
 from fedflight._core.scenario import Scenario
 from fedflight._core.storage import StrPath, write_text
-from fedflight._files.scenario_file import build_scenario, resolve_document
+from fedflight._files.scenario_file import RawScenario
 from fedflight._files.sites.source import Source
 from fedflight._files.starters.starter import starter_text
+from fedflight._missions.loading import open_scenario
 
 
 def init(
@@ -35,7 +36,7 @@ def init(
     source = None if sites is None else Source.from_document({"file": str(sites), **options})
     text = starter_text(kind.strip().lower(), source, path.parent)
     with blaming(sites) if sites else nullcontext():
-        scenario = build_scenario(resolve_document(tomllib.loads(text), path.parent.resolve(), {}))
+        scenario = open_scenario(RawScenario(tomllib.loads(text), path.parent.resolve()))
     if path.is_file():
         if source and path.samefile(source.path):
             raise InputError(f"{path}: this is the site file. Name another file for the scenario.")

@@ -168,7 +168,8 @@ def _fit(sample: list[Cells], delimiter: str, is_header: HeaderTest | None) -> t
     """How well a delimiter parts the sample. Spaces also occur within cells, so they are the last resort."""
     widths = Counter(len(cells) for cells in sample if len(cells) > 1)
     regular = max(widths.values(), default=0)
-    headers = (_uncommented(cells, delimiter) for cells in sample if len(cells) > (delimiter == " "))
+    fewest_cells = 2 if delimiter == " " else 1
+    headers = (_uncommented(cells, delimiter) for cells in sample if len(cells) >= fewest_cells)
     has_header = is_header is not None and any(map(is_header, headers))
     parts_most = 2 * widths.total() >= sum(map(any, sample)) - 1
     return has_header, delimiter != " " and parts_most, regular
@@ -186,13 +187,16 @@ def _header_index(sample: list[list[str]], is_header: HeaderTest | None) -> int:
 def _uncommented(header: Cells, delimiter: str) -> list[str]:
     """NumPy and gnuplot write the header as a comment."""
     first = header[0].removeprefix("#").strip()
-    return [first or header[0]] * (bool(first) or delimiter != " ") + list(header[1:])
+    if not first and delimiter == " ":  # The mark became a cell of its own.
+        return list(header[1:])
+    return [first or header[0], *header[1:]]
 
 
 def _is_comment(cells: Cells, header: Cells, delimiter: str) -> bool:
     """An id may start with # too, so a full row is kept unless a space follows the mark."""
-    mark = re.match(r"(#|//)(\s?)", cells[0] + " " * (delimiter == " "))
-    return mark is not None and (bool(mark[2]) or _filled(cells) < min(_filled(header), 3))
+    mark = re.match(r"(#|//)(\s?)", f"{cells[0]} " if delimiter == " " else cells[0])
+    is_short = _filled(cells) < min(_filled(header), 3)
+    return mark is not None and (bool(mark[2]) or is_short)
 
 
 def _without_footnotes(body: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:

@@ -13,13 +13,15 @@ from fedflight._physics.propulsion import CLIMB_OVER_HOVER, DESCENT_OVER_HOVER
 _STORED_POWERS = {"cruise_power": 506 / 477, "climb_power": CLIMB_OVER_HOVER, "descent_power": DESCENT_OVER_HOVER}
 
 
-def rate_hover_times(scenario: Document) -> None:
+def with_hover_times_rated(document: Document) -> Document:
     """Give each hover time the battery beside it. A fleet with none there takes the largest of its UAVs'."""
+    scenario = document | {name: copy.deepcopy(document[name]) for name in ("uav", "uavs") if name in document}
     for table, sites in _drone_tables(scenario):
         for site in sites:
             _rate(site, [site.get("battery", table.get("battery"))])
         heirs = [site for site in sites if "propulsion" not in site]
         _rate(table, [own.get("battery") for own in ([table] if "battery" in table else heirs)])
+    return scenario
 
 
 def keep_stored_powers(stored: Document) -> Document:

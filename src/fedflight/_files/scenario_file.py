@@ -1,10 +1,12 @@
-"""Scenario files: TOML to a validated scenario, and back."""
+"""Scenario files: the steps from TOML to a validated scenario, and the way back."""
 
+import os
 import re
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import tomli_w
 
@@ -12,16 +14,63 @@ from fedflight._core.errors import InputError, did_you_mean
 from fedflight._core.limits import MAX_SCENARIO_BYTES, MAX_SITES
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
-from fedflight._core.storage import read_text, write_text
-from fedflight._files.drones import rate_hover_times
+from fedflight._core.storage import StrPath, read_text, write_text
+from fedflight._files.drones import keep_stored_powers, with_hover_times_rated
 from fedflight._files.overrides import Overrides, apply_overrides
-from fedflight._files.projection import project_places
-from fedflight._files.references import anchor_paths, inline_files
+from fedflight._files.places import in_metres, with_site_files_read, with_zone_files_read
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.scenario import FlyingServerScenario
 
 FORMAT = 1
 SCENARIO_TYPES: Mapping[str, type[Scenario]] = {"flying-server": FlyingServerScenario, "fleet": FleetScenario}
+
+# In order, each gives a plan's scenario the meaning that it had when it was stored, and leaves a newer one as it is.
+_MIGRATIONS = (keep_stored_powers,)
+
+_FILE_KEY = re.compile(r"(devices|uavs|targets)\.file|airspace\.(no_fly|fence)_file(\.file)?")
+_FILE_OR_NAME_KEYS = ("training.data", "training.split")
+
+
+@dataclass(frozen=True)
+class RawScenario:
+    """A scenario as it was written, whose paths start from `folder`.
+
+    `file` is the file that it came from, if any. `is_stored` says that fedflight wrote it, from a valid scenario.
+    """
+
+    document: Mapping[str, Any]
+    folder: Path
+    file: Path | None = None
+    is_stored: bool = False
+
+    @classmethod
+    def read(cls, source: StrPath | Mapping[str, Any] | Scenario, folder: Path = Path()) -> Self:
+        if isinstance(source, Scenario):
+            return cls(source.to_document(), folder, is_stored=True)
+        if isinstance(source, Mapping):
+            return cls(source, folder)
+        file = folder / source
+        return cls(read_toml(file), file.parent, file)
+
+    @classmethod
+    def of_plan(cls, document: Document, folder: Path) -> Self:
+        for migration in _MIGRATIONS:
+            document = migration(document)
+        return cls(document, folder, is_stored=True)
+
+    def resolve(self, overrides: Overrides) -> Document:
+        """A document that stands alone: overrides applied, files read in, and places in metres.
+
+        Paths in `overrides` start from the working directory.
+        """
+        document = with_absolute_paths(dict(self.document), self.folder)
+        document = with_hover_times_rated(document)  # Before an override can change the battery.
+        document = with_absolute_paths(apply_overrides(document, overrides), Path.cwd())
+        require_format(document)
+        document = with_site_files_read(document)
+        document = with_zone_files_read(document)
+        document = with_hover_times_rated(document)
+        return in_metres(document, allow_mixed=self.is_stored)
 
 
 def read_toml(path: Path) -> Document:
@@ -49,27 +98,8 @@ def require_format(document: Mapping[str, Any], known: int = FORMAT) -> None:
         raise InputError(f"format = {version!r} is unknown. This fedflight reads format {known}; a newer one may help.")
 
 
-def resolve_document(
-    document: Mapping[str, Any], folder: Path, overrides: Overrides, *, stored: bool = False
-) -> Document:
-    """`document` with the overrides applied, its site files read in, and its degrees turned to metres.
-
-    The document's own paths start from `folder`, and those in `overrides` from the working directory.
-    `stored` says that the document came from a scenario that was resolved before.
-    """
-    resolved = apply_overrides(document, {})
-    anchor_paths(resolved, folder)
-    rate_hover_times(resolved)
-    resolved = apply_overrides(resolved, overrides)
-    anchor_paths(resolved, Path.cwd())
-    require_format(resolved)
-    inline_files(resolved)
-    rate_hover_times(resolved)
-    project_places(resolved, allow_mixed=stored)
-    return resolved
-
-
 def build_scenario(resolved: Mapping[str, Any]) -> Scenario:
+    """The scenario of a document that stands alone, such as `Scenario.to_document` gives."""
     kind = resolved.get("kind")
     if not isinstance(kind, str) or kind not in SCENARIO_TYPES:
         fault = "kind is missing." if kind is None else f'kind = "{kind}" is unknown.'
@@ -80,3 +110,26 @@ def build_scenario(resolved: Mapping[str, Any]) -> Scenario:
 def write_scenario(scenario: Scenario, path: Path) -> None:
     """Write a scenario that stands alone: SI units, inline sites, and metres about its origin."""
     write_text(path, tomli_w.dumps(scenario.to_document()))
+
+
+def with_absolute_paths(value: Any, folder: Path, key: str = "") -> Any:
+    """A document, or the `value` of its dotted `key`, with each relative path made to start from `folder`."""
+    if isinstance(value, dict):
+        prefix = f"{key}." if key else ""
+        return {name: with_absolute_paths(child, folder, f"{prefix}{name}") for name, child in value.items()}
+    if not (_FILE_KEY.fullmatch(key) or (key in _FILE_OR_NAME_KEYS and _is_path(value, folder))):
+        return value
+    written = str(folder.absolute() / value) if isinstance(value, Path) else value
+    if not isinstance(written, str) or not written or re.search(r"://|\0", written):
+        return written
+    # A scenario written on Windows may part its folders by backslashes.
+    path = folder / os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111
+    return str(Path(os.path.realpath(path.parent), path.name))
+
+
+def _is_path(value: object, folder: Path) -> bool:
+    """As against a built-in name, which may end in a number, like "dirichlet:0.5"."""
+    if not isinstance(value, str):
+        return isinstance(value, Path)
+    has_suffix = Path(value).suffix[1:2].isalpha()
+    return "/" in value or "\\" in value or has_suffix or os.path.exists(folder / value)  # noqa: PTH110

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +13,13 @@ from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
 from fedflight._core.slack import LENIENCE
 from fedflight._core.storage import StrPath
-from fedflight._files.drones import keep_stored_powers
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.plan_file import read_plan
-from fedflight._files.scenario_file import build_scenario, read_toml, resolve_document
+from fedflight._files.scenario_file import RawScenario, build_scenario
 from fedflight._missions.kinds import kind_of
 from fedflight._missions.solution import Bound, Solution
 
-ScenarioSource = StrPath | Mapping[str, Any] | Scenario
+ScenarioSource = StrPath | Mapping[str, Any] | Scenario | RawScenario
 
 
 class _Provenance(BaseModel):
@@ -40,14 +38,22 @@ def open_scenario(
     source: ScenarioSource, overrides: Overrides | None = None, model: Any = None, data: Any = None
 ) -> Scenario:
     """`model` and `data` are the user's own, and matter only when `learning.model_size` is "auto"."""
-    if isinstance(source, Scenario):
-        return _build(source.to_document(), Path.cwd(), overrides, model, data, stored=True) if overrides else source
-    if isinstance(source, Mapping):
-        return _build(source, Path.cwd(), overrides, model, data)
-    path = Path(source)
-    document = read_toml(path)
-    with blaming(path):
-        return _build(document, path.parent, overrides, model, data)
+    if isinstance(source, Scenario) and not overrides:
+        return source
+    raw = source if isinstance(source, RawScenario) else RawScenario.read(source)
+    with blaming(raw.file) if raw.file else nullcontext():
+        document = raw.resolve(overrides or {})
+        return build_scenario(_with_measured_payload(document, model, data))
+
+
+def _with_measured_payload(document: Document, model: Any, data: Any) -> Document:
+    learning = document.get("learning")
+    if not isinstance(learning, dict) or str(learning.get("model_size")).lower() != "auto":
+        return document
+    from fedflight._missions.payload import measured_payload  # It needs torch.
+
+    unsized = build_scenario(apply_overrides(document, {"learning.model_size": "1 bit"}))
+    return apply_overrides(document, measured_payload(unsized, model, data))
 
 
 def open_plan(path: StrPath, scenario: ScenarioSource | None = None, overrides: Overrides | None = None) -> Solution:
@@ -57,7 +63,7 @@ def open_plan(path: StrPath, scenario: ScenarioSource | None = None, overrides: 
     if document.scenario is None and scenario is None:
         raise InputError(f"{path}: this plan holds no scenario. Name one with --scenario.")
     with blaming(path):
-        own = document.scenario and _build(keep_stored_powers(document.scenario), path.parent, None, stored=True)
+        own = document.scenario and open_scenario(RawScenario.of_plan(document.scenario, path.parent))
     with blaming(path) if scenario is None else nullcontext():
         chosen = open_scenario((own or {}) if scenario is None else scenario, overrides)
     with blaming(path):
@@ -104,21 +110,3 @@ def with_provenance(solution: Solution, result: Document, *, is_proved: bool = T
         raise InputError(f"result.{fault['loc'][0]}: {fault['msg']}. Mend it, or leave it out.") from None
     value, name = found.pop("lower_bound"), found.pop("bound")
     return replace(solution, _bound=None if value is None else Bound(value, name, is_proved), **found)
-
-
-def _build(
-    document: Mapping[str, Any],
-    folder: Path,
-    overrides: Overrides | None,
-    model: Any = None,
-    data: Any = None,
-    *,
-    stored: bool = False,
-) -> Scenario:
-    resolved = resolve_document(document, folder, overrides or {}, stored=stored)
-    learning = resolved.get("learning")
-    if isinstance(learning, dict) and str(learning.get("model_size")).lower() == "auto":
-        sizing = import_module("fedflight._missions.payload")  # It needs torch.
-        draft = build_scenario(apply_overrides(resolved, {"learning.model_size": "1 bit"}))
-        resolved = apply_overrides(resolved, sizing.measured_payload(draft, model, data))
-    return build_scenario(resolved)

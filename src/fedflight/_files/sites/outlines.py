@@ -8,11 +8,9 @@ from fedflight._core.errors import InputError, blaming
 from fedflight._core.limits import MAX_ZONE_CORNERS
 from fedflight._core.schema import Document
 from fedflight._core.tables import is_blank
-from fedflight._files.sites.attributes import read_ids, read_value
-from fedflight._files.sites.columns import find_column
+from fedflight._files.sites.columns import find_column, read_ids, read_value
 from fedflight._files.sites.coordinates import as_places
-from fedflight._files.sites.features import Feature, attribute_table
-from fedflight._files.sites.gis import read_shapes
+from fedflight._files.sites.maps import Feature, attribute_table, read_shapes
 from fedflight._files.sites.source import GIS_SUFFIXES, Source
 
 

@@ -12,8 +12,15 @@ from fedflight._core.places import Site
 from fedflight._core.schema import Document
 from fedflight._core.tables import Cells, TextTable, parse_table
 from fedflight._files.sites import coordinates
-from fedflight._files.sites.attributes import override_keys, read_ids, read_overrides
-from fedflight._files.sites.columns import COORDINATES, find_place_columns, place_forms, with_units_in_header
+from fedflight._files.sites.columns import (
+    COORDINATES,
+    find_place_columns,
+    override_keys,
+    place_forms,
+    read_ids,
+    read_overrides,
+    with_units_in_header,
+)
 from fedflight._files.sites.source import GIS_SUFFIXES, TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Source
 
 
@@ -36,8 +43,7 @@ def read_sites(source: Source, site_type: type[Site]) -> list[Document]:
 def _from_map(source: Source, text: str) -> tuple[TextTable, Array, str]:
     import shapely  # Slow to import, and a table does not need it.
 
-    from fedflight._files.sites.features import attribute_table
-    from fedflight._files.sites.gis import read_shapes
+    from fedflight._files.sites.maps import attribute_table, read_shapes
 
     features, crs = read_shapes(source, text, lambda shape: shape.geom_type == "Point", "points")
     return attribute_table(features), shapely.get_coordinates([feature.shape for feature in features]), crs

@@ -9,7 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from fedflight._core.errors import InputError, blaming
 from fedflight._core.limits import MAX_SITES
 from fedflight._core.tables import HeaderTest, TextTable, table_of
-from fedflight._files.sites.features import as_text, several_parts, unknown_part, unzip
+from fedflight._files.sites.source import as_text, several_parts, unknown_part, unzip
 
 _HEADER_DEPTH = 200
 _MAX_CELLS = 5_000_000

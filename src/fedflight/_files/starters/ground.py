@@ -8,7 +8,7 @@ import numpy as np
 from fedflight._core.arrays import Array
 from fedflight._core.places import Origin
 from fedflight._core.schema import Document
-from fedflight._files.projection import project_places
+from fedflight._files.places import in_metres
 
 _HOME_SETBACK_M = 40.0
 _FENCE_SETBACK_M = 150.0
@@ -25,8 +25,7 @@ class Ground:
 
     @classmethod
     def of(cls, sites: list[Document]) -> Self:
-        document: Document = {"mission": {}, "sites": [dict(site) for site in sites]}
-        project_places(document)
+        document = in_metres({"mission": {}, "sites": sites})
         origin = document["mission"].get("origin")
         positions_m = np.array([(site["x"], site["y"]) for site in document["sites"]])
         return cls(positions_m, Origin.from_document(origin) if origin else None)

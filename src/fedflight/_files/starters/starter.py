@@ -8,7 +8,7 @@ from string import Template
 import tomli_w
 
 from fedflight._core.errors import InputError, blaming, did_you_mean
-from fedflight._files.references import SITE_TYPES
+from fedflight._files.places import SITE_TYPES
 from fedflight._files.sites.reader import read_sites
 from fedflight._files.sites.source import Source
 from fedflight._files.starters.ground import Ground, inline_sites

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,7 @@ from fedflight._core.errors import InputError, blaming
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document, Table
 from fedflight._files.overrides import Overrides, apply_overrides
-from fedflight._files.references import anchor_paths
-from fedflight._files.scenario_file import read_toml, resolve_document
+from fedflight._files.scenario_file import RawScenario, with_absolute_paths
 from fedflight._missions.loading import open_scenario
 from fedflight._studies.sweep.random_sites import RandomSites
 from fedflight._studies.sweep.settings import SweepSettings
@@ -26,14 +24,6 @@ class _Placement(Table):
     random_sites: RandomSites
 
 
-@dataclass(frozen=True)
-class _Base:
-    name: str
-    document: Document
-    folder: Path
-    is_resolved: bool = False
-
-
 class Grid:
     """Paths in the settings start from `folder`. `overrides` win over the settings' own fixed values."""
 
@@ -41,15 +31,16 @@ class Grid:
         if varied := settings.grid.keys() & overrides.keys():
             raise InputError(f"{min(varied)} cannot be set, as the grid varies it. Remove one of the two.")
         self._settings, self._model = settings, model
-        self._bases = [_open(source, number, folder) for number, source in enumerate(settings.scenario, 1)]
-        if len({base.name for base in self._bases}) < len(self._bases):
+        self._bases = [_read(source, folder) for source in settings.scenario]
+        self._names = [_name(source, number) for number, source in enumerate(settings.scenario, 1)]
+        if len(set(self._names)) < len(self._bases):
             raise InputError("scenario names one file twice. Remove one.")
         self._fixed = {key: _anchored(key, value, folder) for key, value in settings.fixed.items()} | dict(overrides)
         self._axes = {key: [_anchored(key, v, folder) for v in values] for key, values in settings.grid.items()}
         self._last: tuple[Point, Document, RandomSites] | None = None
         self.labels = {key: [_label(value) for value in values] for key, values in settings.grid.items()}
         if len(self._bases) > 1:
-            self.labels["scenario"] = [base.name for base in self._bases]
+            self.labels["scenario"] = self._names
 
     def points(self) -> Iterator[Point]:
         return product(*(range(len(values)) for values in (*self._axes.values(), self._bases)))
@@ -74,7 +65,7 @@ class Grid:
         for point in self.points():
             if untried := set(enumerate(point)) - accepted:
                 try:
-                    with blaming(self._bases[point[-1]].name):
+                    with blaming(self._names[point[-1]]):
                         scenario = self.scenario(point, self._settings.seeds[0])
                 except InputError as fault:
                     faults = dict.fromkeys(untried, fault) | faults
@@ -89,28 +80,22 @@ class Grid:
         changes = self._fixed | {key: values[i] for (key, values), i in zip(self._axes.items(), point, strict=False)}
         of_sites = {key: changes.pop(key) for key in list(changes) if key.partition(".")[0] == "random_sites"}
         placement = _Placement.from_document(apply_overrides({"random_sites": self._settings.random_sites}, of_sites))
-        return resolve_document(base.document, base.folder, changes, stored=base.is_resolved), placement.random_sites
+        return base.resolve(changes), placement.random_sites
 
 
-def _open(source: Any, number: int, folder: Path) -> _Base:
-    if isinstance(source, Scenario):
-        return _Base(f"scenario {number}", source.to_document(), folder, is_resolved=True)
-    if isinstance(source, Mapping):
-        return _Base(f"scenario {number}", dict(source), folder)
-    if not isinstance(source, str | os.PathLike):
+def _read(source: Any, folder: Path) -> RawScenario:
+    if not isinstance(source, Scenario | Mapping | str | os.PathLike):
         raise InputError(f'scenario = {source!r} must name a scenario file, like "farm.toml".')
-    return _Base(os.fspath(source), read_toml(folder / source), (folder / source).parent)
+    return RawScenario.read(source, folder)
+
+
+def _name(source: Any, number: int) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else f"scenario {number}"
 
 
 def _anchored(key: str, value: Any, folder: Path) -> Any:
     """`value`, with any path in it made to start from the sweep file's folder. Empty text removes the key."""
-    if value is None or value == "":
-        return None
-    node: Any = apply_overrides({}, {key: value})
-    anchor_paths(node, folder)
-    for name in key.split("."):
-        node = node[name]
-    return node
+    return None if value == "" else with_absolute_paths(value, folder, key)
 
 
 def _label(value: Any) -> Any:
