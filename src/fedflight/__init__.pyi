@@ -3,7 +3,6 @@ from ._api.designing import design as design
 from ._api.exporting import export as export
 from ._api.planning import check as check
 from ._api.planning import load_plan as load_plan
-from ._api.planning import load_scenario as load_scenario
 from ._api.planning import plan as plan
 from ._api.reporting import report as report
 from ._api.reproducing import reproduce as reproduce
@@ -22,5 +21,6 @@ from ._core.scenario import Scenario as Scenario
 from ._core.search import Search as Search
 from ._core.verdict import Verdict as Verdict
 from ._core.verdict import Violation as Violation
+from ._missions.loading import load_scenario as load_scenario
 from ._training.convergence import energy_convergence_bound as energy_convergence_bound
 from ._training.convergence import latency_convergence_bound as latency_convergence_bound

@@ -9,7 +9,7 @@ import pytest
 from support import CASES
 from support.paper_runs import made_up
 
-from fedflight._files.scenario_file import build_scenario
+from fedflight._files.scenario_file import validate_scenario
 from fedflight._report import charts
 from fedflight._report.paper_charts import draw
 from fedflight._studies.reproduce.runs import run_plan, run_training
@@ -84,7 +84,7 @@ def test_every_run_has_a_valid_scenario_and_every_claim_a_verdict(paper, quick):
     study = study_of(paper, quick)
 
     for unit in study.units:
-        build_scenario(unit.inputs["scenario"])
+        validate_scenario(unit.inputs["scenario"])
     claims = list(study.claims(study.runs(made_up)))
 
     assert len(claims) == len(study.paper.claims)

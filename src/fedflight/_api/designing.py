@@ -18,7 +18,7 @@ from fedflight._files.overrides import Overrides
 from fedflight._files.scenario_file import write_scenario
 from fedflight._missions.kinds import kind_of
 from fedflight._missions.learning import dataset_for, require_torch
-from fedflight._missions.loading import ScenarioSource, open_scenario
+from fedflight._missions.loading import ScenarioSource, load_scenario
 from fedflight._studies.design import own_data
 from fedflight._studies.runner import OnProgress, Runner
 from fedflight._training.data.sources import DataSource
@@ -112,7 +112,7 @@ def design(
     from fedflight._studies.design.study import explore, score_on_test_set
 
     named, (data, split, model) = named_inputs(data=data, split=split, model=model)
-    given = open_scenario(scenario, {**(overrides or {}), **named}, model, data)
+    given = load_scenario(scenario, {**(overrides or {}), **named}, model=model, data=data)
     dataset = dataset_for(given, data, owner_ids(split, given))
     material = Material.of(given, dataset, model, seed)
     with runner:

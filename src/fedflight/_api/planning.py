@@ -5,22 +5,12 @@ from typing import Any
 
 from fedflight._api.result import PlanSource, Result, as_result
 from fedflight._core.errors import InputError
-from fedflight._core.scenario import Scenario
 from fedflight._core.search import DEFAULT_GAP, Progress
 from fedflight._core.verdict import Verdict
 from fedflight._files.overrides import Overrides
 from fedflight._missions.kinds import Method
-from fedflight._missions.loading import ScenarioSource, open_plan, open_scenario, rescore, score
+from fedflight._missions.loading import ScenarioSource, load_scenario, open_plan, rescore, score
 from fedflight._missions.solution import Solution
-
-
-def load_scenario(source: ScenarioSource, overrides: Overrides | None = None, *, model: Any = None) -> Scenario:
-    """A scenario from a TOML file, from a mapping of the same shape, or from another scenario.
-
-    `overrides` maps dotted keys to values, like `{"learning.model_size": "4 Mb"}`; None removes a key.
-    `model` is your own model's factory, for `learning.model_size = "auto"`.
-    """
-    return open_scenario(source, overrides, model)
 
 
 def load_plan(source: PlanSource, scenario: ScenarioSource | None = None, overrides: Overrides | None = None) -> Result:
@@ -48,7 +38,7 @@ def plan(
     from fedflight._missions.solve import solve  # Numba is slow to import, and checking does not need it.
 
     options: dict[str, Any] = {"seed": seed, "gap": gap, "time_limit_s": time_limit_s, "on_progress": on_progress}
-    return as_result(solve(open_scenario(scenario), method, **options))
+    return as_result(solve(load_scenario(scenario), method, **options))
 
 
 def check(plan: PlanSource | Mapping[str, Any], scenario: ScenarioSource | None = None) -> Verdict:
@@ -57,4 +47,4 @@ def check(plan: PlanSource | Mapping[str, Any], scenario: ScenarioSource | None 
         return load_plan(plan, scenario).verdict
     if scenario is None:
         raise InputError("Decisions alone cannot be checked. Pass their scenario too.")
-    return score(open_scenario(scenario), plan.get("decisions", plan)).verdict
+    return score(load_scenario(scenario), plan.get("decisions", plan)).verdict

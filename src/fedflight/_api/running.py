@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedflight._api.planning import load_scenario, plan
+from fedflight._api.planning import plan
 from fedflight._api.result import Result
 from fedflight._api.training import train
 from fedflight._core.search import DEFAULT_GAP, Progress
@@ -14,7 +14,7 @@ from fedflight._export.files import export_timeline
 from fedflight._export.mission import MissionTooLong
 from fedflight._missions.kinds import Method
 from fedflight._missions.learning import dataset_for, require_torch
-from fedflight._missions.loading import ScenarioSource
+from fedflight._missions.loading import ScenarioSource, load_scenario
 from fedflight._missions.solution import require_feasible, timeline_of
 from fedflight._report.mission_page import mission_page
 

@@ -11,7 +11,7 @@ from fedflight._core.storage import StrPath, write_text
 from fedflight._files.scenario_file import RawScenario
 from fedflight._files.sites.source import Source
 from fedflight._files.starters.starter import starter_text
-from fedflight._missions.loading import open_scenario
+from fedflight._missions.loading import load_scenario
 
 
 def init(
@@ -36,7 +36,7 @@ def init(
     source = None if sites is None else Source.from_document({"file": str(sites), **options})
     text = starter_text(kind.strip().lower(), source, path.parent)
     with blaming(sites) if sites else nullcontext():
-        scenario = open_scenario(RawScenario(tomllib.loads(text), path.parent.resolve()))
+        scenario = load_scenario(RawScenario(tomllib.loads(text), path.parent.resolve()))
     if path.is_file():
         if source and path.samefile(source.path):
             raise InputError(f"{path}: this is the site file. Name another file for the scenario.")

@@ -13,7 +13,7 @@ from fedflight._core.errors import InputError
 from fedflight._core.storage import StrPath, require_folder
 from fedflight._files.overrides import Overrides
 from fedflight._missions.learning import dataset_for, federation_for, require_torch
-from fedflight._missions.loading import ScenarioSource, open_scenario
+from fedflight._missions.loading import ScenarioSource, load_scenario
 from fedflight._missions.payload import payload_note
 from fedflight._missions.solution import timeline_of
 from fedflight._training.data.sources import DataSource
@@ -56,7 +56,7 @@ def train(
     if scenario is None:
         result = load_plan(plan, overrides=changes)
     else:
-        result = load_plan(plan, open_scenario(scenario, changes, model, data))
+        result = load_plan(plan, load_scenario(scenario, changes, model=model, data=data))
     losses = _losses(result, lost, outcome)
     dataset = dataset_for(result.scenario, data, owner_ids(split, result.scenario))
     federation = federation_for(result, dataset, seed=seed, model=model, device=device, lost=losses)

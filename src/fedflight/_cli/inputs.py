@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from fedflight._api.planning import load_plan, load_scenario
+from fedflight._api.planning import load_plan
 from fedflight._api.result import Result
 from fedflight._core.scenario import Scenario
 from fedflight._files.overrides import parse_assignments
 from fedflight._missions.kinds import Method
+from fedflight._missions.loading import load_scenario
 from fedflight._missions.user_code import import_callable
 
 

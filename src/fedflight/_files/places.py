@@ -88,7 +88,7 @@ def _changed(name: str, sites: list[Document], changes: Document) -> list[Docume
     """An override such as devices.sites.pump.cpu is made before the file is read, so it is applied here."""
     given = {site["id"] for site in sites if "id" in site}
     made_up = (f"{name[0]}{number}" for number in range(1, len(sites) + 1))
-    ids = [site.get("id", None if spare in given else spare) for site, spare in zip(sites, made_up, strict=True)]
+    ids = [site.get("id", "" if spare in given else spare) for site, spare in zip(sites, made_up, strict=True)]
     for site_id, values in changes.items():
         if site_id not in ids or not isinstance(values, dict):
             raise InputError(f"{name}.sites.{site_id} must name a site of the file, and then one of its keys.")

@@ -98,7 +98,7 @@ def require_format(document: Mapping[str, Any], known: int = FORMAT) -> None:
         raise InputError(f"format = {version!r} is unknown. This fedflight reads format {known}; a newer one may help.")
 
 
-def build_scenario(resolved: Mapping[str, Any]) -> Scenario:
+def validate_scenario(resolved: Mapping[str, Any]) -> Scenario:
     """The scenario of a document that stands alone, such as `Scenario.to_document` gives."""
     kind = resolved.get("kind")
     if not isinstance(kind, str) or kind not in SCENARIO_TYPES:

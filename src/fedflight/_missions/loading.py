@@ -15,7 +15,7 @@ from fedflight._core.slack import LENIENCE
 from fedflight._core.storage import StrPath
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.plan_file import read_plan
-from fedflight._files.scenario_file import RawScenario, build_scenario
+from fedflight._files.scenario_file import RawScenario, validate_scenario
 from fedflight._missions.kinds import kind_of
 from fedflight._missions.solution import Bound, Solution
 
@@ -34,16 +34,20 @@ class _Provenance(BaseModel):
     notes: tuple[str, ...] = ()
 
 
-def open_scenario(
-    source: ScenarioSource, overrides: Overrides | None = None, model: Any = None, data: Any = None
+def load_scenario(
+    source: ScenarioSource, overrides: Overrides | None = None, *, model: Any = None, data: Any = None
 ) -> Scenario:
-    """`model` and `data` are the user's own, and matter only when `learning.model_size` is "auto"."""
+    """A scenario from a TOML file, from a mapping of the same shape, or from another scenario.
+
+    `overrides` maps dotted keys to values, like `{"learning.model_size": "4 Mb"}`; None removes a key.
+    `model` and `data` are your own, as `train` takes them, and matter only for `learning.model_size = "auto"`.
+    """
     if isinstance(source, Scenario) and not overrides:
         return source
     raw = source if isinstance(source, RawScenario) else RawScenario.read(source)
     with blaming(raw.file) if raw.file else nullcontext():
         document = raw.resolve(overrides or {})
-        return build_scenario(_with_measured_payload(document, model, data))
+        return validate_scenario(_with_measured_payload(document, model, data))
 
 
 def _with_measured_payload(document: Document, model: Any, data: Any) -> Document:
@@ -52,7 +56,7 @@ def _with_measured_payload(document: Document, model: Any, data: Any) -> Documen
         return document
     from fedflight._missions.payload import measured_payload  # It needs torch.
 
-    unsized = build_scenario(apply_overrides(document, {"learning.model_size": "1 bit"}))
+    unsized = validate_scenario(apply_overrides(document, {"learning.model_size": "1 bit"}))
     return apply_overrides(document, measured_payload(unsized, model, data))
 
 
@@ -63,9 +67,9 @@ def open_plan(path: StrPath, scenario: ScenarioSource | None = None, overrides: 
     if document.scenario is None and scenario is None:
         raise InputError(f"{path}: this plan holds no scenario. Name one with --scenario.")
     with blaming(path):
-        own = document.scenario and open_scenario(RawScenario.of_plan(document.scenario, path.parent))
+        own = document.scenario and load_scenario(RawScenario.of_plan(document.scenario, path.parent))
     with blaming(path) if scenario is None else nullcontext():
-        chosen = open_scenario((own or {}) if scenario is None else scenario, overrides)
+        chosen = load_scenario((own or {}) if scenario is None else scenario, overrides)
     with blaming(path):
         if document.kind != chosen.kind:
             raise InputError(f'kind = "{document.kind}" differs from the scenario\'s "{chosen.kind}".')
@@ -77,7 +81,7 @@ def open_plan(path: StrPath, scenario: ScenarioSource | None = None, overrides: 
 
 def rescore(solution: Solution, scenario: ScenarioSource | None, overrides: Overrides | None) -> Solution:
     """The same decisions under another scenario, or under changes to their own."""
-    chosen = open_scenario(solution.scenario if scenario is None else scenario, overrides)
+    chosen = load_scenario(solution.scenario if scenario is None else scenario, overrides)
     if chosen is solution.scenario:
         return solution
     scored = score(chosen, solution.decisions.to_document())

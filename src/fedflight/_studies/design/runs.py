@@ -8,7 +8,7 @@ from typing import Any
 
 from fedflight._core.errors import Infeasible, NoPlanFound
 from fedflight._core.schema import Document
-from fedflight._files.scenario_file import build_scenario
+from fedflight._files.scenario_file import validate_scenario
 from fedflight._missions.learning import federation_for
 from fedflight._missions.loading import score
 from fedflight._studies.design.material import task_for
@@ -28,7 +28,7 @@ def plan_mission(scenario: Document, seed: int, gap: float) -> Document:
     from fedflight._missions.solve import solve  # The client of a cluster does not need the solvers.
 
     try:
-        solution = solve(build_scenario(scenario), seed=seed, gap=gap)
+        solution = solve(validate_scenario(scenario), seed=seed, gap=gap)
     except (Infeasible, NoPlanFound) as error:
         return {"cause": str(error)}
     if not solution.feasible:
@@ -46,7 +46,9 @@ def validate(scenario: Document, decisions: str, dataset: Dataset, model: Any, s
 
 def train_and_score(scenario: Document, decisions: str, dataset: Dataset, model: Any, seed: int) -> Document:
     """`work` is roughly proportional to the run's time, in gradient steps on a small batch."""
-    federation = federation_for(score(build_scenario(scenario), json.loads(decisions)), dataset, seed=seed, model=model)
+    federation = federation_for(
+        score(validate_scenario(scenario), json.loads(decisions)), dataset, seed=seed, model=model
+    )
     share = federation.task.settings.batch_size / _SAMPLES_PER_STEP
     work = _STEPS_PER_RUN + sum(visits[0].steps * (1 + share * len(visits)) for visits in federation.visits if visits)
     return {"accuracy": federation.final_score().accuracy, "work": work}
@@ -56,7 +58,7 @@ def validate_in_one_place(
     scenario: Document, dataset: Dataset, model: Any, seed: int, run: int, closed_form: bool, probe_only: bool
 ) -> Document:
     fold = validation_set(dataset, seed, run)
-    task = task_for(build_scenario(scenario), fold, seed + run)
+    task = task_for(validate_scenario(scenario), fold, seed + run)
     train = fold.train.take(probe_rows(fold.train.classes, task.probe_size, task.seed)) if probe_only else fold.train
     try:
         return {"accuracy": (closed_form_accuracy if closed_form else central_accuracy)(task, train, fold.test, model)}

@@ -15,7 +15,7 @@ from fedflight._core.limits import MAX_ROUNDS
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
 from fedflight._files.overrides import apply_overrides
-from fedflight._files.scenario_file import build_scenario
+from fedflight._files.scenario_file import validate_scenario
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation.groups import largest_groups
@@ -80,8 +80,8 @@ class Space(ABC):
         schedule = {"mission.rounds": candidate.rounds, "learning.local_steps": candidate.local_steps}
         draft = apply_overrides(self._document, settings | schedule)
         self._write(draft, candidate)
-        payload = measured_payload(build_scenario(draft), self._material.model, self._material.dataset)
-        return build_scenario(apply_overrides(draft, payload))
+        payload = measured_payload(validate_scenario(draft), self._material.model, self._material.dataset)
+        return validate_scenario(apply_overrides(draft, payload))
 
     def fitted(self, scenario: Scenario, candidate: Candidate, decisions: Mapping[str, Any]) -> Scenario:
         """A plan pays for a visit's whole data in every step, so the batch is the smallest visit's data.
@@ -93,7 +93,7 @@ class Space(ABC):
         batch_size = min(self._fewest_samples(candidate, decisions), _MOST_BATCH)
         if batch_size < self._least_batch:
             raise InputError(f"A visit would train on {batch_size} samples, so few that its upload gives them away.")
-        return build_scenario(apply_overrides(scenario.to_document(), {"training.batch_size": batch_size}))
+        return validate_scenario(apply_overrides(scenario.to_document(), {"training.batch_size": batch_size}))
 
     @abstractmethod
     def longer(self, candidate: Candidate) -> list[Candidate]:

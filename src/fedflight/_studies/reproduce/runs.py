@@ -10,7 +10,7 @@ import numpy as np
 from fedflight._core.errors import Infeasible, NoPlanFound
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
-from fedflight._files.scenario_file import build_scenario
+from fedflight._files.scenario_file import validate_scenario
 from fedflight._flying_server.floor import floor_parts_j
 from fedflight._missions.kinds import Method
 from fedflight._missions.learning import client_ids, client_modalities, federation_for, settings_of
@@ -73,7 +73,7 @@ def run_training(
     from fedflight._training import run
     from fedflight._training.rules.multimodal import FrozenEncoders
 
-    fleet = build_scenario(scenario)
+    fleet = validate_scenario(scenario)
     # Every UAV trains in every round, so any feasible plan learns the same.
     federation = federation_for(solve(fleet, gap=1), _sensed_by(fleet, dataset), seed=seed)
     if frozen:
@@ -90,7 +90,7 @@ def _plan(scenario: Document, method: str | Method) -> PlanRun:
     from fedflight._missions.solve import solve  # Numba is slow to import, and the client does not need it.
 
     try:
-        solution = solve(build_scenario(scenario), method)
+        solution = solve(validate_scenario(scenario), method)
     except Infeasible as proof:
         return PlanRun("no plan exists", proof.cause)
     except NoPlanFound as error:
@@ -128,7 +128,7 @@ def _first_uav_paths_m(solution: Solution) -> list[Any]:
 
 def require_trainable(scenario: Document, dataset: Dataset, seed: int, **_: Any) -> None:
     """Refuse data that `run_training` could not share out. This takes a moment, and no torch."""
-    fleet = build_scenario(scenario)
+    fleet = validate_scenario(scenario)
     dataset, modalities = _sensed_by(fleet, dataset), client_modalities(fleet)
     task = Task.of(settings_of(fleet), dataset, client_modalities=modalities, laps=[0], base_steps=1, seed=seed)
     share_out(task, dataset.train, client_ids(fleet))

@@ -12,7 +12,7 @@ from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document, Table
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.scenario_file import RawScenario, with_absolute_paths
-from fedflight._missions.loading import open_scenario
+from fedflight._missions.loading import load_scenario
 from fedflight._studies.sweep.random_sites import RandomSites
 from fedflight._studies.sweep.settings import SweepSettings
 
@@ -53,7 +53,7 @@ class Grid:
         if self._last is None or self._last[0] != point:
             self._last = point, *self._resolve(point)
         _, document, random_sites = self._last
-        return open_scenario(random_sites.placed_in(document, seed), model=self._model)
+        return load_scenario(random_sites.placed_in(document, seed), model=self._model)
 
     def samples(self) -> Iterator[Scenario]:
         """Scenarios that between them use every value of every axis.

@@ -8,7 +8,7 @@ from typing import Any
 from fedflight._core import units
 from fedflight._core.search import bound_under, relative_gap
 from fedflight._files.plan_file import write_plan
-from fedflight._files.scenario_file import build_scenario
+from fedflight._files.scenario_file import validate_scenario
 from fedflight._studies.sweep.study import Race, Study
 from fedflight._studies.units import Outcome, Unit
 
@@ -61,7 +61,7 @@ def _findings(outcome: Outcome | None, bound: float | None) -> Row:
 def _write_plan(path: Path, unit: Unit, method: str, trial: Mapping[str, Any]) -> None:
     if not path.exists():
         result = {"method": method} | {key: trial[key] for key in ("objective", "lower_bound", "seed", *_OF_SEARCH)}
-        write_plan(path, build_scenario(unit.inputs["scenario"]), result, trial["decisions"])
+        write_plan(path, validate_scenario(unit.inputs["scenario"]), result, trial["decisions"])
 
 
 def _in_si(key: str, labels: Sequence[Any]) -> tuple[str, dict[str, float]] | None:

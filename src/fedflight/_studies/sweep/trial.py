@@ -4,7 +4,7 @@ from typing import Any
 
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
-from fedflight._files.scenario_file import build_scenario
+from fedflight._files.scenario_file import validate_scenario
 from fedflight._missions.kinds import Method
 from fedflight._missions.learning import client_modalities, dataset_for, federation_for, require_torch, settings_of
 from fedflight._missions.solution import timeline_of
@@ -25,7 +25,7 @@ def run_trial(
     """Plan, check and bound, and then train if there is a `dataset`. It reads no file."""
     from fedflight._missions.solve import solve  # Numba is slow to import, and the client does not need it.
 
-    solution = solve(build_scenario(scenario), method, seed=seed, gap=gap, time_limit_s=time_limit_s)
+    solution = solve(validate_scenario(scenario), method, seed=seed, gap=gap, time_limit_s=time_limit_s)
     found = solution.summary() | {"violations": len(solution.violations), "release": VERSION}
     if not solution.feasible:
         return found | {"cause": str(solution.violations[0])}
