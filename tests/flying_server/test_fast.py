@@ -59,6 +59,23 @@ def test_nearly_every_scenario_is_planned_or_proved_impossible(tmp_path):
     assert len(outcomes) <= 20
 
 
+def test_a_seam_is_flown_round_unless_the_fence_shuts_the_way():
+    def box(west, south, east, north):
+        return [{"x": x, "y": y} for x, y in ((west, south), (east, south), (east, north), (west, north))]
+
+    document = random_scenario(0, base_only=True, devices=1, rounds=1)
+    document["mission"] = {"rounds": 1, "start": {"x": 0, "y": 0}, "end": {"x": 1000, "y": 0}}
+    document["learning"] = {"model_size": "1 Mb", "min_data": "1 Mb"}
+    document["devices"]["sites"] = [{"x": 500, "y": 0}]
+    through = fedflight.plan(document).decisions.to_document()
+    document["airspace"] = {"no_fly": [{"corners": box(200, 0, 400, 600)}, {"corners": box(200, -600, 400, 0)}]}
+    assert not fedflight.check(through, document).feasible
+    assert fedflight.plan(document).gap < 0.01
+    document["airspace"]["fence"] = box(-100, -600, 1100, 600)
+    with pytest.raises(fedflight.Infeasible, match=r"cuts mission\.end off"):
+        fedflight.plan(document)
+
+
 def test_no_leg_enters_a_zone_or_leaves_the_fence():
     detours = 0
     for document, result in planned(16, 200, lambda seed: random_scenario(seed, airspace=True)):

@@ -159,6 +159,22 @@ def test_the_closest_approach_is_found_between_corners_and_across_altitudes():
     assert not fedflight.check(plan, fedflight.load_scenario(scenario, {"airspace.separation": "2.9 m"})).warnings
 
 
+def test_the_closest_approach_of_a_fleet_agrees_with_close_sampling():
+    rng, uavs = np.random.default_rng(0), 24
+    homes, times_s = rng.uniform(0, 900, (uavs, 2)), np.linspace(0, 200, 20_001)
+    paths = [
+        np.c_[[0, *rng.uniform(20, 35, 6).cumsum() * 0.85, 200], [home, *rng.uniform(0, 900, (6, 2)), home]]
+        for home in homes
+    ]
+    scenario = fedflight.load_scenario(fleet_at(homes, homes + 1, rounds=1) | {"airspace": {"separation": "25 m"}})
+    plan = written_plan(scenario, [list(range(uavs))], [[0] * uavs], [path.tolist() for path in paths])
+    tracks = np.array([np.interp(times_s, path[:, 0], path[:, 1] + 1j * path[:, 2]) for path in paths])
+    apart_m = np.concatenate([np.abs(tracks[u + 1 :] - tracks[u]).min(axis=1) for u in range(uavs)])
+    approach = outcome_of(scenario, plan).closest_approach()
+    assert 20 < (apart_m < 25).sum() <= approach.pairs_too_near <= (apart_m < 25.2).sum()
+    assert apart_m.min() - 0.2 <= approach.distance_m <= apart_m.min()
+
+
 def test_a_shared_home_gets_its_own_warning_and_does_not_hide_the_closest_approach():
     scenario = fedflight.load_scenario(fleet_at([(0, 0), (0, 0)], [(30, 0), (0, 40)], rounds=1))
     paths = [[(0, 0, 0), (5, x, y), (20, x, y), (25, 0, 0)] for x, y in ((30, 0), (0, 40))]

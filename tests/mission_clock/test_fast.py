@@ -69,15 +69,44 @@ def test_a_small_step_simulation_agrees(seed):
     assert result.objective == pytest.approx(max(flown.return_s))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_no_leg_enters_closed_airspace(seed):
-    airspace = planned(seed).scenario.airspace
-    for path in map(shapely.LineString, planned(seed).decisions.positions_m):
-        for zone in (shapely.Polygon(zone.corners_m) for zone in airspace.zones):
-            assert not path.intersects(zone) and path.distance(zone) >= airspace.margin_m
+def test_no_leg_enters_closed_airspace():
+    plans = grazing = fenced = 0
+    for seed in SEEDS:
+        try:
+            result = fedflight.plan(random_scenario(seed, airspace=True), gap=0.05)
+        except Infeasible:
+            continue
+        airspace = result.scenario.airspace
+        paths = shapely.MultiLineString(list(result.decisions.positions_m))
+        zones = shapely.union_all([shapely.Polygon(zone.corners_m) for zone in airspace.zones])
+        assert not paths.intersects(zones) and paths.distance(zones) >= airspace.margin_m, seed
         if airspace.boundary:
             fence = shapely.Polygon(airspace.boundary.corners_m)
-            assert fence.contains(path) and path.distance(fence.exterior) >= airspace.margin_m
+            assert fence.contains(paths) and paths.distance(fence.exterior) >= airspace.margin_m, seed
+        assert result.lower_bound <= result.objective, seed
+        plans, fenced = plans + 1, fenced + bool(airspace.boundary)
+        grazing += paths.distance(zones) < airspace.margin_m + 1
+    assert plans >= 10 and grazing >= 3 and fenced >= 2
+
+
+def test_a_seam_is_flown_round_unless_the_fence_shuts_the_way():
+    document = fleet_at([(0, 0)], [(400, 0)], rounds=1)
+    through = fedflight.plan(document).decisions.to_document()
+    document["airspace"] = {"no_fly": [{"corners": box(100, 0, 200, 150)}, {"corners": box(100, -150, 200, 0)}]}
+    assert not fedflight.check(through, document).feasible
+    assert fedflight.plan(document).gap < 0.05
+    document["airspace"]["fence"] = box(-50, -150, 450, 150)
+    with pytest.raises(Infeasible, match="open airspace"):
+        fedflight.plan(document)
+
+
+@pytest.mark.parametrize("readings", [1, 30, 300])
+def test_a_time_limit_leaves_a_checked_plan_wherever_it_cuts_in(readings):
+    scenario, ticks = fedflight.load_scenario(CASES / "mission-clock" / "ample-20.toml"), count()
+    search = Search(partial(check, Problem(scenario)), time_limit_s=readings, clock=lambda: next(ticks))
+    assert check(Problem(scenario), solve(scenario, search)).feasible
+    assert search.stop_reason == "time limit" and 0 < search.lower_bound < search.objective
+    assert next(ticks) < readings + 30
 
 
 @pytest.mark.parametrize("seed", SEEDS)

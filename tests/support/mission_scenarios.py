@@ -45,8 +45,11 @@ def fleet_at(homes, targets, rounds=2):
     return document
 
 
-def random_scenario(seed, *, uavs=None, rounds=None):
-    """Each option is drawn on its own. The batteries are ample, and most of these scenarios have a plan."""
+def random_scenario(seed, *, uavs=None, rounds=None, airspace=False):
+    """Each option is drawn on its own. The batteries are ample, and most of these scenarios have a plan.
+
+    With `airspace`, there is always a no-fly zone.
+    """
     rng = np.random.default_rng(seed)
     uavs, rounds = uavs or int(rng.integers(1, 6)), rounds or int(rng.integers(1, 5))
     centre, spread = np.array([rng.choice([0, 400, 1200]), 0]), rng.choice([120, 400])
@@ -67,6 +70,8 @@ def random_scenario(seed, *, uavs=None, rounds=None):
     if rng.random() < 0.4:
         document["wind"] = {"speed": f"{rng.uniform(1, 9):.1f} m/s", "from": f"{rng.uniform(0, 360):.0f} deg"}
     if rng.random() < 0.5:
+        document["airspace"] = _airspace(rng, centre, spread, depots)
+    while airspace and not document.get("airspace", {}).get("no_fly"):
         document["airspace"] = _airspace(rng, centre, spread, depots)
     return document
 

@@ -72,6 +72,7 @@ class Search(Generic[D]):
         self.time_limit_s = time_limit_s
         self.best: D | None = None
         self.objective = math.inf
+        self.best_verdict: Verdict | None = None
         self.lower_bound = 0.0
         self.bound_name: str | None = None
         self.stop_reason: StopReason | None = None
@@ -87,7 +88,7 @@ class Search(Generic[D]):
         """Check `decisions`, and keep them if they are feasible and the best so far."""
         verdict = self._check(decisions)
         if verdict.feasible and verdict.objective < self.objective:
-            self.best, self.objective = decisions, verdict.objective
+            self.best, self.best_verdict, self.objective = decisions, verdict, verdict.objective
             self.announce(self._stage)
         return verdict
 

@@ -62,14 +62,19 @@ def solve(
             return kind.read_decisions(decisions, scenario)
 
     def check_any(decisions: Any) -> Verdict:
+        # A large plan takes long to check. Only a user's method might have edited one since it was offered.
+        if isinstance(method, str) and decisions is search.best and search.best_verdict:
+            return search.best_verdict
         return check(typed(decisions))
 
-    search = Search(check_any, seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=on_progress, clock=clock)
+    search: Search[Any] = Search(
+        check_any, seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=on_progress, clock=clock
+    )
     with event.install_listener("numba:compiler_lock", clock):
         refute(problem)
         last = _run(partial(run, scenario, search), partial(certify, problem, search), search)
     decisions = typed(last if search.best is None else search.best)
-    verdict = check(decisions)
+    verdict = check_any(decisions)
     return Solution(
         scenario,
         decisions,

@@ -85,6 +85,11 @@ def way_lengths(obstacles: Obstacles, points: Array) -> Array:
     return np.where(in_sight, straight, dijkstra(graph.tocsr(), indices=np.arange(len(points)))[:, : len(points)])
 
 
+def search_work(obstacles: Obstacles) -> int:
+    """About what `way_lengths` costs for each point."""
+    return len(obstacles.neighbours) + 20 * len(obstacles.corners)
+
+
 def _positions(corners: Records) -> Array:
     return np.column_stack([corners["x"], corners["y"]])
 

@@ -44,12 +44,14 @@ def trespass_m(airspace: "AirspaceTable", starts_m: Array, ends_m: Array) -> dic
     is_stop = (starts_m == ends_m).all(axis=1)
     segments = np.where(is_stop, shapely.points(starts_m), shapely.linestrings(np.stack([starts_m, ends_m], axis=1)))
     # Zones are judged together, since a path between two that touch is inside neither.
-    legal = open_area(airspace).buffer(ZONE_SKIN_M, join_style="mitre")
-    shapely.prepare(legal)
-    is_illegal = ~shapely.covers(legal, segments)
-    tree, strays = shapely.STRtree(segments), dict[str, Array]()
-    for name, area in _closed_areas(airspace, np.concatenate([starts_m, ends_m])):
-        near = tree.query(area, "dwithin", airspace.margin_m + _SEAM_REACH_M)
+    legal, names, areas = _shapes(airspace)
+    if airspace.boundary is not None:
+        outside = _outside(airspace.boundary.corners_m, np.concatenate([starts_m, ends_m]), airspace.margin_m)
+        names, areas = [*names, "fence"], [*areas, outside]
+    owners, nearby = shapely.STRtree(segments).query(areas, "dwithin", airspace.margin_m + _SEAM_REACH_M)
+    is_illegal, strays = ~shapely.covers(legal, segments), dict[str, Array]()
+    for owner in np.unique(owners):
+        name, area, near = names[owner], areas[owner], nearby[owners == owner]
         stray_m = np.maximum(airspace.margin_m - shapely.distance(area, segments[near]), 0)
         if (inside := is_illegal[near]).any():
             pieces = shapely.intersection(segments[near[inside]], area.buffer(_SEAM_REACH_M))
@@ -59,15 +61,20 @@ def trespass_m(airspace: "AirspaceTable", starts_m: Array, ends_m: Array) -> dic
     return strays
 
 
-def _closed_areas(airspace: "AirspaceTable", points_m: Array) -> list[tuple[str, shapely.Geometry]]:
-    """Each zone, and what is outside the fence as far out as `points_m`, with its name."""
-    closed = [(f"no-fly zone {zone.id}", shapely.Polygon(zone.corners_m)) for zone in airspace.zones]
-    if airspace.boundary is not None:
-        everything_m = np.concatenate([points_m, airspace.boundary.corners_m])
-        pad_m = 2 * airspace.margin_m + np.ptp(everything_m)
-        world = shapely.box(*(everything_m.min(axis=0) - pad_m), *(everything_m.max(axis=0) + pad_m))
-        closed.append(("fence", world.difference(shapely.Polygon(airspace.boundary.corners_m))))
-    return closed
+@lru_cache(maxsize=4)
+def _shapes(airspace: "AirspaceTable") -> tuple[shapely.Geometry, list[str], list[shapely.Geometry]]:
+    """The open area with its skin, and the zones' names and polygons. A search checks many plans against them."""
+    legal, zones = open_area(airspace).buffer(ZONE_SKIN_M, join_style="mitre"), airspace.zones
+    shapely.prepare(legal)
+    return legal, [f"no-fly zone {zone.id}" for zone in zones], [shapely.Polygon(zone.corners_m) for zone in zones]
+
+
+def _outside(fence_m: Array, points_m: Array, margin_m: float) -> shapely.Geometry:
+    """What is outside the fence, as far out as the points."""
+    everything_m = np.concatenate([points_m, fence_m])
+    pad_m = 2 * margin_m + np.ptp(everything_m)
+    world = shapely.box(*(everything_m.min(axis=0) - pad_m), *(everything_m.max(axis=0) + pad_m))
+    return world.difference(shapely.Polygon(fence_m))
 
 
 def _extent_m(pieces: Array, legal: shapely.Geometry) -> Array:

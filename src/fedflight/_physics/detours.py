@@ -8,7 +8,7 @@ import shapely
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._core.slack import CLEARANCE_M, GRAZE_M, TOLERANCE, ZONE_LENIENCE_M
-from fedflight._numerics.visibility import Obstacles, obstacles_of, way_corners, way_lengths
+from fedflight._numerics.visibility import Obstacles, obstacles_of, search_work, way_corners, way_lengths
 from fedflight._physics.airspace import AirspaceTable
 from fedflight._physics.clearance import WORLD_M, open_area
 from fedflight._physics.router import Router, Side
@@ -17,9 +17,12 @@ from fedflight._physics.router import Router, Side
 _ARC_CHORDS, _MANY_CORNERS = 4, 400
 # GEOS's buffers may be off by these shares of their width: outward, since it skips dents, and inward at slight bends.
 _BUFFER_EXCESS, _BUFFER_SHORTFALL = 0.01, 0.002
+# About a second of searching.
+_MOST_WORK = 100_000_000
 
 _MOST_WALLS, _MOST_WALLED_AREAS, _MOST_WALL_ENDS = 1200, 200, 32
 _SHORTEST_WALL_M = 1.0
+_SIMPLER_SHARES = np.geomspace(1e-4, 0.3, 16)
 
 
 class Detours(Router):
@@ -73,7 +76,10 @@ class Detours(Router):
         return _nearest_m(self._regions[self._nearest_regions(starts_m)], goals_m)
 
     def lengths(self, points_m: Array) -> Array:
-        gates_m, is_legal = self.nearest_open(points_m), self.regions(points_m) >= 0
+        gates_m, regions = self.nearest_open(points_m), self.regions(points_m)
+        is_legal = regions >= 0
+        if len(points_m) * search_work(self.obstacles) > _MOST_WORK:
+            return np.where((regions[:, None] == regions) & is_legal, super().lengths(points_m), np.inf)
         steps = np.linalg.norm((gates_m - points_m) @ self._stretch.T, axis=-1) * (1 if self._side == "safe" else -1)
         lengths = np.full((len(points_m), len(points_m)), np.inf)
         lengths[np.ix_(is_legal, is_legal)] = way_lengths(self.obstacles, gates_m[is_legal])
@@ -137,10 +143,11 @@ def _rings(area: shapely.Geometry) -> list[Array]:
 
 def _chords_m(area: shapely.Geometry, most_ends: int) -> Array:
     """The chords between corners of a simpler outline, which keeps some of the area's own."""
-    for share in np.geomspace(1e-4, 0.3, 16):
+    for share in _SIMPLER_SHARES:
         outline = shapely.simplify(area, share * area.length)
-        if len(ends_m := np.unique(shapely.get_coordinates(outline), axis=0)) <= most_ends:
+        if len(set(map(tuple, shapely.get_coordinates(outline).tolist()))) <= most_ends:
             break
+    ends_m = np.unique(shapely.get_coordinates(outline), axis=0)
     chords_m = ends_m[np.column_stack(np.triu_indices(min(len(ends_m), 2 * most_ends), 1))]
     chords = shapely.linestrings(chords_m)
     # Rounding may put a chord along an edge just outside it.

@@ -57,7 +57,10 @@ class Router:
         return np.broadcast_arrays(starts_m, goals_m)[1].copy()
 
     def lengths(self, points_m: Array) -> Array:
-        """(point, point): the length of the shortest way, which is infinite if there is none."""
+        """(point, point): the length of the shortest way, which is infinite if there is none.
+
+        For hundreds of points among thousands of corners, the straight distance stands in for each way that exists.
+        """
         return np.linalg.norm((points_m[:, None] - points_m) @ self._stretch.T, axis=-1)
 
     def corners_between(self, start_m: Array, end_m: Array) -> Array | None:

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.slack import LENIENCE, PLACE_M
@@ -65,9 +66,14 @@ class Relaxation:
         slopes = np.linspace(0, max(np.max(steps_w / speeds_mps[:, 1:2]), 0), _LINES)
         # Between two samples the curve may dip, by about as much as it moves from one to the next.
         powers_w = np.maximum(powers_w - np.abs(steps_w).max(axis=1, keepdims=True), 1e-30)
-        return slopes, np.array(
-            [np.min(w - slopes[:, None] * v, axis=1) for w, v in zip(powers_w, speeds_mps, strict=True)]
-        )
+        return slopes, np.array([_intercepts(v, w, slopes) for v, w in zip(speeds_mps, powers_w, strict=True)])
+
+
+def _intercepts(speeds_mps: Array, powers_w: Array, slopes: Array) -> Array:
+    """Those of the highest lines under evenly spaced samples. Each touches where their convex hull gets as steep."""
+    hull_slopes = isotonic_regression(np.diff(powers_w) / speeds_mps[1]).x
+    touching = np.searchsorted(hull_slopes, slopes)
+    return powers_w[touching] - slopes * speeds_mps[touching]
 
 
 def _cut_at_reach(rates: Rates) -> Rates:

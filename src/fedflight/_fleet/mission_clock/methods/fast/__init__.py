@@ -24,7 +24,8 @@ def solve(scenario: FleetScenario, search: Search[Decisions]) -> Decisions:
         goes_on = planner.attempt()
     if search.best is None:
         raise NoPlanFound(_nothing_found(planner, search))
-    search.stop_reason = "gap reached" if search.gap_reached else "time limit" if search.out_of_time else "work limit"
+    is_late = search.out_of_time or planner.was_hurried
+    search.stop_reason = "gap reached" if search.gap_reached else "time limit" if is_late else "work limit"
     return search.best
 
 

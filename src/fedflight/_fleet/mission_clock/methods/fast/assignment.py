@@ -5,13 +5,14 @@ the sum of exponentials, scaled as they stand, lowers the soft total. The softne
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._fleet.mission_clock.methods.fast.stages import Stages
+from fedflight._fleet.mission_clock.methods.fast.stages import Stages, StoppedError
 from fedflight._numerics.matching import cheapest_matching
 
 # As shares of a round's time.
@@ -24,16 +25,22 @@ _RESTART_WORK = 250_000
 _REMEMBERED_SHARE = 1 / 30
 _MATCHING_WORK = 50
 _NEVER_S = 1e100
+# With more pairs of a UAV and a target than this, a first choice takes the way home to be the way out.
+_MANY_PAIRS = 100_000
 
 
 def keep_one_target(stages: Stages) -> IntArray | None:
     """(round, UAV): a good choice among those in which no UAV changes target. None if some UAV can reach none."""
     uavs, targets, last = np.arange(stages.uavs)[:, None], np.arange(stages.targets), stages.rounds - 1
-    total_s = stages.time_s(last, uavs, targets, stages.home[:, None])
-    if last:
-        total_s += stages.time_s(0, uavs, targets, targets)
-    if last > 1:
-        total_s += (last - 1) * stages.time_s(1, uavs, targets, targets)
+    if stages.uavs * stages.targets > _MANY_PAIRS:
+        total_s = stages.rounds * (stages.time_s(0, uavs, targets, targets) - np.nan_to_num(stages.way_out_s, posinf=0))
+        total_s += 2 * stages.way_out_s
+    else:
+        total_s = stages.time_s(last, uavs, targets, stages.home[:, None])
+        if last:
+            total_s += stages.time_s(0, uavs, targets, targets)
+        if last > 1:
+            total_s += (last - 1) * stages.time_s(1, uavs, targets, targets)
     if not np.isfinite(best_s := total_s.min(axis=1).max()):
         return None
     chosen = cheapest_matching(_grow(np.log(total_s / best_s) / _SOFTNESS[0]))
@@ -52,6 +59,7 @@ def improve_targets(
 
     `evenness` weighs the greatest of the UAVs' own totals likewise, so that they take turns on the long legs.
     """
+    stages.must_stop = must_stop
     search = _Matchings(stages, weights, evenness, must_stop)
     best_cost, best = search.anneal(target, _SOFTNESS)
     for _ in range(_MOST_RESTARTS):
@@ -86,8 +94,9 @@ class _Matchings:
                     break
                 before = self._route.copy()
                 self._softness_s = share * self._times_s().max(axis=1)
-                self._rematch_rounds()
-                self._swap_futures()
+                with suppress(StoppedError):
+                    self._rematch_rounds()
+                    self._swap_futures()
                 if (cost := self._cost()) < best_cost:
                     best_cost, best = cost, self._route[:-1].copy()
                 if np.array_equal(before, self._route):

@@ -1,6 +1,7 @@
 """Attempts at a plan. Each learns from the last which UAVs are short of energy, and what that costs."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,6 +30,8 @@ _REMEDY_SPARE = 0.01
 
 
 class Planner:
+    """`was_hurried` says whether the time limit has cut a step short."""
+
     def __init__(self, problem: Problem, search: Search[Decisions]) -> None:
         self._problem, self._search, self._rng = problem, search, np.random.default_rng(search.seed)
         self._model, self._places = Model.of(problem), Places(problem)
@@ -37,6 +40,7 @@ class Planner:
         self._attempts, self._is_short = 0, False
         self._best: Flown | None = None
         self._polished: set[bytes] = set()
+        self._offer_s, self.was_hurried = 0.0, False
 
     def attempt(self) -> bool:
         """Choose targets and polish their legs, offering plans on the way. False if another is not worth it."""
@@ -49,10 +53,13 @@ class Planner:
         if (kept := keep_one_target(stages)) is None:
             return False
         builder = LegBuilder(model, self._places, stages, speed_mps, self._power_w(speed_mps) < model.hover_w)
-        steady = self._flown(builder, kept)
+        if (steady := self._flown(builder, kept)) is None:
+            return False
         evenness = _EVENNESS[self._attempts - 1] if self._is_short else 0.0
-        target = improve_targets(stages, kept, self._weights(), evenness, self._rng, lambda: search.finished)
-        starts = [(target, self._flown(builder, target)), (kept, steady)]
+        target = improve_targets(stages, kept, self._weights(), evenness, self._rng, self._half_time())
+        starts = [(kept, steady)]
+        if (target != kept).any() and (changing := self._flown(builder, target)):
+            starts.insert(0, (target, changing))
         # The matchings take each round to start at once for all, so keeping one target may prove better after all.
         quickest_s = min(flown.duration_s for _, flown in starts)
         for chosen, flown in starts:
@@ -74,15 +81,18 @@ class Planner:
     def _deserves_another(self, before: Flown | None) -> bool:
         """A second attempt is always made once a battery has proved short. Others must follow a gain, and be cheap."""
         best = self._best
-        if best is None or self._attempts >= len(_EVENNESS):
+        if best is None or self._lacks(self._offer_s) or self._attempts >= len(_EVENNESS):
             return False
         if self._attempts == 1 and self._is_short:
             return True
         gained = before is None or before.duration_s > best.duration_s * (1 + _GAIN) or before.overdraft_s
         return bool(best.overdraft_s or gained) and self._attempts * self._legs < _ATTEMPT_WORK
 
-    def _flown(self, builder: LegBuilder, target: IntArray) -> Flown:
-        flown = Flown.of(self._model, builder.legs(target))
+    def _flown(self, builder: LegBuilder, target: IntArray) -> Flown | None:
+        """None if time ran out. The first plan is finished whatever the time."""
+        if (legs := builder.legs(target, lambda: self._best is not None and self._lacks(0.0))) is None:
+            return None
+        flown = Flown.of(self._model, legs)
         self._keep(target, flown)
         return flown
 
@@ -94,7 +104,7 @@ class Planner:
         self._search.announce("polishing paths")
         polish = Polish(self._model, self._places.router, start)
         steps = int(np.clip(_POLISH_WORK // self._legs, _FEWEST_STEPS, _MOST_STEPS))
-        for flown in polish.run(steps, self._time_left_s):
+        for flown in polish.run(steps, self._polishing_time_s):
             self._keep(target, flown)
         if polish.best is self._best:
             self._learn(polish, start)
@@ -102,11 +112,13 @@ class Planner:
     def _keep(self, target: IntArray, flown: Flown) -> None:
         if math.isinf(flown.duration_s) or (self._best and not flown.beats(self._best)):
             return
-        if (
-            flown.overdraft_s
-            or self._search.offer(as_decisions(self._problem, self._model, target, flown.legs, flown.schedule)).feasible
-        ):
-            self._best = flown
+        if not flown.overdraft_s:
+            began_s = self._search.elapsed_s
+            verdict = self._search.offer(as_decisions(self._problem, self._model, target, flown.legs, flown.schedule))
+            self._offer_s = self._search.elapsed_s - began_s
+            if not verdict.feasible:
+                return
+        self._best = flown
 
     def _learn(self, polish: Polish, start: Flown) -> None:
         """A UAV that was short of energy next cruises at the top speed that it could keep up, or at its most frugal."""
@@ -140,6 +152,20 @@ class Planner:
         scales = [not (own.climb_power_w or own.descent_power_w) for own in problem.scenario.uavs.each("propulsion")]
         return problem.usable_battery_j - model.budget_j - vertical_j * scales + model.uplink_w * self._best.duration_s
 
+    def _half_time(self) -> Callable[[], bool]:
+        """Says when half of the time that is left has passed. New targets are of no use until their legs are laid."""
+        half_s = self._time_left_s() / 2
+        return lambda: self._search.gap_reached or self._lacks(half_s)
+
+    def _polishing_time_s(self) -> float:
+        """The solver cannot be stopped while it sets up a step, which takes about as long as an offer."""
+        return 0.0 if self._search.gap_reached or self._lacks(self._offer_s) else self._time_left_s()
+
+    def _lacks(self, time_s: float) -> bool:
+        self.was_hurried |= (lacks := self._time_left_s() < time_s)
+        return lacks
+
     def _time_left_s(self) -> float:
-        search = self._search
-        return 0.0 if search.finished else (search.time_limit_s or math.inf) - search.elapsed_s
+        """Until a last plan must be offered, for its check to end within the time limit."""
+        limit_s = self._search.time_limit_s
+        return math.inf if limit_s is None else limit_s - self._search.elapsed_s - self._offer_s

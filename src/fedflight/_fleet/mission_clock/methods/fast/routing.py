@@ -1,12 +1,12 @@
 """From targets to legal legs, and from flown legs to a plan."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._fleet.mission_clock.methods.fast.legs import HOLD, Legs, Schedule, finish_s, lay_knots
+from fedflight._fleet.mission_clock.methods.fast.legs import HOLD, SPEED, Legs, Schedule, finish_s, lay_knots
 from fedflight._fleet.mission_clock.methods.fast.model import Model
 from fedflight._fleet.mission_clock.methods.fast.motion import radio_of
 from fedflight._fleet.mission_clock.methods.fast.places import Places
@@ -29,21 +29,30 @@ class LegBuilder:
         self._model, self._places, self._stages = model, places, stages
         self._speed_mps, self._loiter, self._reach_m = speed_mps, loiter, model.reach_m
 
-    def legs(self, target: IntArray) -> Legs:
+    def legs(self, target: IntArray, must_stop: Callable[[], bool]) -> Legs | None:
+        """None if it had to stop."""
         places, (rounds, uavs) = self._places, np.indices(target.shape).reshape(2, -1)
         starts, ends = target.ravel(), np.vstack([target[1:], places.home]).ravel()
+        # A UAV that flies the same leg in several rounds has it laid once.
+        traits = np.column_stack([uavs, starts, ends, self._model.training_s.ravel()])
+        _, distinct, copy_of = np.unique(traits, axis=0, return_index=True, return_inverse=True)
+        rounds, uavs, starts, ends = rounds[distinct], uavs[distinct], starts[distinct], ends[distinct]
         turns = self._stages.turns(rounds, uavs, starts, ends)
         starts_m, turns_m, ends_m = places.points_m[starts], turns[:, 1:3], places.points_m[ends]
         for place_m in (starts_m, ends_m):
             np.copyto(turns_m, place_m, where=np.hypot(*(turns_m - place_m).T)[:, None] < _SAME_PLACE_M)
         clear = places.router.is_clear(starts_m, turns_m) & places.router.is_clear(turns_m, ends_m)
-        legs = [self._way_out(uav, first) for uav, first in enumerate(target[0])]
+        laid = []
         for n, uav, start_m, turn, end_m, is_clear in zip(rounds, uavs, starts_m, turns, ends_m, clear, strict=True):
+            if must_stop():
+                return None
             if is_clear:
-                choices = [(self._vertices(uav, np.stack([start_m, turn[1:3], end_m]), 1, turn[3]), 1)]
+                choices = [(self._vertices(uav, np.array([start_m, turn[1:3], end_m]), 1, turn[3]), 1)]
             else:
                 choices = list(self._round_obstacles(uav, start_m, turn[1:3], turn[3], end_m))
-            legs.append(self._quickest(n, uav, choices, start_m, end_m))
+            laid.append(self._quickest(n, uav, choices, start_m, end_m))
+        legs = [self._way_out(uav, first) for uav, first in enumerate(target[0])]
+        legs += [laid[index] for index in copy_of.ravel()]
         first = np.cumsum([0] + [len(vertices) for vertices, _ in legs])
         return Legs(np.concatenate([vertices for vertices, _ in legs]), first, first[:-1] + [turn for _, turn in legs])
 
@@ -75,7 +84,7 @@ class LegBuilder:
         assert way_m is not None
         if len(way_m) == 2 and (start_m != end_m).any():
             # A point on the way lets the polish bend it.
-            way_m = np.stack([start_m, (start_m + end_m) / 2, end_m])
+            way_m = np.array([start_m, (start_m + end_m) / 2, end_m])
         range_m = np.hypot(*way_m.T)
         inner = 1 + int(np.argmin(range_m[1:-1])) if len(way_m) > 2 else 0
         turn = inner if min(range_m[inner], range_m[-1]) < self._reach_m[uav] else int(np.argmin(range_m))
@@ -94,7 +103,8 @@ class LegBuilder:
         return max(time_s, lay_knots(model, uav, vertices)[0][-1, 0])
 
     def _vertices(self, uav: int, points_m: Array, turn: int, hold_s: float) -> Array:
-        vertices = np.column_stack([points_m, np.zeros(len(points_m)), np.full(len(points_m), self._speed_mps[uav])])
+        vertices = np.zeros((len(points_m), 4))
+        vertices[:, :HOLD], vertices[:, SPEED] = points_m, self._speed_mps[uav]
         vertices[turn, HOLD] = hold_s
         return vertices
 

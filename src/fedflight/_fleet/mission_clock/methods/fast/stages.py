@@ -1,5 +1,7 @@
 """The time that a UAV takes for a round between two targets, if every round started for all UAVs at once."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
@@ -12,12 +14,20 @@ _MEMORY_SLOTS = 4_194_301  # A prime, so that keys spread evenly.
 _LEGS_A_CALL = 40_000
 
 
+class StoppedError(Exception):
+    """A table of legs was given up, for want of time."""
+
+
 class Stages:
-    """Each UAV flies at its `speed_mps`. `work` counts the legs that were worked out, as opposed to remembered."""
+    """Each UAV flies at its `speed_mps`. `work` counts the legs that were worked out, as opposed to remembered.
+
+    Work on a large table of legs raises StoppedError once `must_stop` says so.
+    """
 
     def __init__(self, problem: Problem, model: Model, places: Places, speed_mps: Array) -> None:
         self.rounds, self.uavs, self.targets, self.home = problem.rounds, problem.uavs, problem.targets, places.home
         self.work = 0
+        self.must_stop: Callable[[], bool] = lambda: False
         self._model, self._places, self._speed_mps = model, places, speed_mps
         self._floor_m = np.hypot(*places.anchor_m.T)
         way_m = places.points_m[: self.targets] - places.points_m[self.home, None]
@@ -48,7 +58,12 @@ class Stages:
         self.work += len(uavs)
         fixed = self._model, self._places.points_m, self._places.detour_m, self._floor_m, self._speed_mps
         batches = np.array_split(np.stack([rounds, uavs, starts, ends]), 1 + len(uavs) // _LEGS_A_CALL, axis=1)
-        return np.concatenate([best_turns(*fixed, *map(np.ascontiguousarray, batch)) for batch in batches])
+        turns = []
+        for batch in batches:
+            if len(batches) > 1 and self.must_stop():
+                raise StoppedError
+            turns.append(best_turns(*fixed, *map(np.ascontiguousarray, batch)))
+        return np.concatenate(turns)
 
     def _leg_s(self, round_: int, uav: IntArray, start: IntArray, end: IntArray) -> Array:
         count = len(self._places.points_m)
