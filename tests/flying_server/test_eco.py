@@ -8,9 +8,9 @@ from support.referee import judge
 
 import fedflight
 from fedflight._flying_server.floor import floor_parts_j
-from fedflight._flying_server.methods._eco import paths
-from fedflight._flying_server.methods._eco.model import Links, Model, Point
-from fedflight._flying_server.methods._eco.rounding import round_off
+from fedflight._flying_server.methods._eco import starts
+from fedflight._flying_server.methods._eco.model import Links, Point, ScaledProblem
+from fedflight._flying_server.methods._eco.phases import round_off
 from fedflight._flying_server.problem import Problem
 
 BASELINES = ["all-devices", "random-devices", "path-straight", "path-curve", "path-middle", "path-asymptotic"]
@@ -101,24 +101,24 @@ def test_all_devices_needs_too_much_power_for_the_largest_model():
 @pytest.mark.parametrize("name", ["straight", "curve", "middle", "asymptotic"])
 def test_a_path_baseline_keeps_to_its_path(name):
     result = fedflight.plan(small({"mission.rounds": 3}), f"path-{name}")
-    stops_m = paths.stops_along(Problem(result.scenario), getattr(paths, name))
+    stops_m = starts.stops_along(Problem(result.scenario), getattr(starts, name))
     assert result.decisions.waypoints_m[1:-1] == pytest.approx(stops_m)
     assert stops_m[1] == pytest.approx([300, 300 if name == "straight" else 500])
     assert any("assumed" in note for note in result.notes) == (name != "straight")
 
 
-@pytest.mark.parametrize("shape", [paths.curve, paths.middle, paths.asymptotic])
+@pytest.mark.parametrize("shape", [starts.curve, starts.middle, starts.asymptotic])
 def test_a_path_that_ends_at_its_start_goes_out_and_back(shape):
     problem = Problem(small({"mission.end": {"x": 0, "y": 300}, "mission.rounds": 3}))
-    assert paths.stops_along(problem, shape) == pytest.approx(np.array([[150, 400], [300, 500], [150, 400]]))
+    assert starts.stops_along(problem, shape) == pytest.approx(np.array([[150, 400], [300, 500], [150, 400]]))
 
 
 @pytest.mark.parametrize("level", [1e-3, 1.0])
 def test_rounding_meets_every_limit_on_learning(level):
-    model = Model(paper(1, {"learning.max_data": "3 Mb"}))
+    model = ScaledProblem(paper(1, {"learning.max_data": "3 Mb"}))
     links = Links(np.ones((49, 6), dtype=bool))
     data = np.where(links.device < 2, level, 1e-4)
-    point = Point(links, paths.stops_along(model.problem, paths.straight), np.zeros(links.count), data)
+    point = Point(links, starts.stops_along(model.problem, starts.straight), np.zeros(links.count), data)
 
     decisions = model.decisions(round_off(model, point))
 

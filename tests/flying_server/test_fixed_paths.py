@@ -11,9 +11,9 @@ import fedflight
 from fedflight._core.search import Search
 from fedflight._flying_server.check import check
 from fedflight._flying_server.completion import complete
-from fedflight._flying_server.methods._eco import paths
-from fedflight._flying_server.methods._eco.matching import Matching
-from fedflight._flying_server.methods._eco.model import Model
+from fedflight._flying_server.methods._eco import starts
+from fedflight._flying_server.methods._eco.baselines import Matching
+from fedflight._flying_server.methods._eco.model import ScaledProblem
 
 WEAK_RADIOS = {
     "format": 1,
@@ -65,17 +65,19 @@ def test_a_path_says_so_when_no_participants_can_serve_its_stops(name):
 def test_the_matching_agrees_with_enumeration():
     seen = Counter()
     for seed in range(48):
-        model = Model(fedflight.load_scenario(random_scenario(seed, base_only=True, devices=3, rounds=2 + seed % 2)))
-        shape = (paths.straight, paths.curve, paths.middle, paths.asymptotic)[seed // 2 % 4]
-        stops_m, search = paths.stops_along(model.problem, shape), Search(None)
+        model = ScaledProblem(
+            fedflight.load_scenario(random_scenario(seed, base_only=True, devices=3, rounds=2 + seed % 2))
+        )
+        shape = (starts.straight, starts.curve, starts.middle, starts.asymptotic)[seed // 2 % 4]
+        stops_m, search = starts.stops_along(model.problem, shape), Search(None)
         least, equal = (Matching(model, stops_m, equal_data=equal_data) for equal_data in (False, True))
-        starts = least.solve(search), equal.solve(search)
-        served = [start is not None and check(model.problem, model.decisions(start)).feasible for start in starts]
+        found = least.solve(search), equal.solve(search)
+        served = [start is not None and check(model.problem, model.decisions(start)).feasible for start in found]
 
         exists = has_plan_by_enumeration(model.problem, stops_m)
 
         assert any(served) == exists, seed
-        assert served[1] == (starts[1] is not None), seed
+        assert served[1] == (found[1] is not None), seed
         assert not (exists and least.is_impossible), seed
         seen[exists] += 1
     assert min(seen[True], seen[False]) >= 10, seen

@@ -1,11 +1,11 @@
 """The energy paper's baseline MID, assumed to fly straight to the devices' centre and straight on to the end."""
 
 from fedflight._core.search import Search
-from fedflight._flying_server.methods._eco import paths
+from fedflight._flying_server.methods._eco import starts
 from fedflight._flying_server.methods._eco.baselines import with_fixed_path
 from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.scenario import FlyingServerScenario
 
 
 def solve(scenario: FlyingServerScenario, search: Search[Decisions]) -> Decisions:
-    return with_fixed_path(scenario, paths.middle, search)
+    return with_fixed_path(scenario, starts.middle, search)

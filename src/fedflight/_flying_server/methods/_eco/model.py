@@ -1,4 +1,4 @@
-"""A problem in the units that keep the convex programs well scaled, and a point of the iteration."""
+"""A problem in the units that keep the convex programs well scaled, a point of the iteration, and what they serve."""
 
 import math
 from dataclasses import dataclass
@@ -9,14 +9,17 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
+from fedflight._core.errors import InputError
 from fedflight._flying_server.completion import complete
 from fedflight._flying_server.links import uplink_sinr
-from fedflight._flying_server.methods._eco.scope import require_served
 from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.scenario import FlyingServerScenario
 
 LENGTH_UNIT_M = 100.0
+MAX_ROUNDS = 500
+# Each round has an exponential cone for every pair of devices.
+MAX_CONES = 50_000
 
 
 class Links:
@@ -45,9 +48,9 @@ class Links:
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """`log_power` (B) and `data` (D) have a value for each link, in the model's units.
+    """`log_power` (B) and `data` (D) have a value for each link, in scaled units.
 
-    `shortfall` is the elastic slack that the point needs, and `cost_j` its energy above the floor plus the price of
+    `shortfall` is the elastic slack that the point needs, and `cost_j` its energy above the floor plus the penalty on
     that slack. Both are infinite until they are known.
     """
 
@@ -59,15 +62,15 @@ class Point:
     cost_j: float = math.inf
 
 
-class Model:
-    """Lengths are in 100 m, and a power over a squared distance is an SNR.
+class ScaledProblem:
+    """A problem whose lengths are in 100 m, and in which a power over a squared distance is an SNR.
 
     A device's data is in units of its `min_data` over the paper's N slots, which is 1 Mb in the paper's scenario.
     With `fixed_path`, the stops stay where the start puts them.
     """
 
     def __init__(self, scenario: FlyingServerScenario, *, fixed_path: bool = False) -> None:
-        require_served(scenario)
+        _require_served(scenario)
         self.problem = problem = Problem(scenario)
         self.fixed_path = fixed_path
         radio, upload_bits = problem.radio, problem.upload_bits[0]
@@ -114,3 +117,38 @@ class Model:
         data_bits = np.minimum(point.links.spread(point.data).max(axis=0) * self.data_unit_bits, problem.max_data_bits)
         data_bits = np.maximum(data_bits, problem.min_data_bits / np.maximum(schedule.sum(axis=0), 1))
         return complete(problem, point.stops_m, tuple(np.flatnonzero(row) for row in schedule), data_bits)
+
+
+def _require_served(scenario: FlyingServerScenario) -> None:
+    """Refuse a scenario that is outside the paper's model or too large, naming the key."""
+    radio, learning, airspace = scenario.radio, scenario.learning, scenario.airspace
+    outside = {
+        "radio.channel": (not radio.channel.is_free_space, "free space"),
+        "radio.fading.outage": (radio.outage, "links that do not fade"),
+        "radio.access": (radio.access != "shared", "one shared band"),
+        "wind": (scenario.wind and scenario.wind.speed_mps, "still air"),
+        "airspace.no_fly": (airspace.no_fly, "open airspace"),
+        "airspace.fence": (airspace.fence, "open airspace"),
+        "uav.speed": (scenario.uav.speed_mps is None, "one given speed"),
+        "learning.laps": (learning.laps > 1, "one lap"),
+        "learning.equal_visits": (learning.equal_visits, "that visits may differ"),
+        "learning.upload_size": (len(set(learning.upload_size_bits or ())) > 1, "one value for all rounds"),
+        "learning.broadcast_size": (len(set(learning.broadcast_size_bits or ())) > 1, "one value for all rounds"),
+        "learning.local_steps": (len(set(learning.local_steps)) > 1, "one value for all rounds"),
+    }
+    for key, (is_outside, assumed) in outside.items():
+        if is_outside:
+            raise InputError(
+                f"{key} is beyond eco and its baselines, which assume {assumed}. Change it, or use the method fast."
+            )
+    rounds, devices = scenario.mission.rounds, len(scenario.devices)
+    if rounds > MAX_ROUNDS:
+        raise InputError(
+            f"mission.rounds = {rounds} is more than the {MAX_ROUNDS} that eco and its baselines take. "
+            "Lower it, or use the method fast."
+        )
+    if rounds * devices**2 > MAX_CONES:
+        raise InputError(
+            f"devices has {devices} sites, and with mission.rounds = {rounds} eco and its baselines take at most "
+            f"{int((MAX_CONES / rounds) ** 0.5)}. Use fewer, or the method fast."
+        )
