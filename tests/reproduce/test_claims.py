@@ -3,11 +3,9 @@
 import pytest
 from support.paper_runs import NO_PLAN, grid, plan
 
-from fedflight._studies.reproduce import race_judges
+from fedflight._studies.reproduce import claims, energy, latency_planning, latency_training
 from fedflight._studies.reproduce.claims import Finding, grade
-from fedflight._studies.reproduce.energy import claims as energy
-from fedflight._studies.reproduce.latency import planning_claims, training_claims
-from fedflight._studies.reproduce.latency.training_figures import CEILING, LARGE, PROBES, SMALL, frozen, series_name
+from fedflight._studies.reproduce.latency_training import CEILING, LARGE, PROBES, SMALL, frozen, series_name
 from fedflight._studies.reproduce.runs import TrainingRun
 from fedflight._studies.reproduce.study import PAPERS
 
@@ -65,11 +63,11 @@ def test_a_claim_needs_all_its_comparisons_to_hold_and_half_for_any_lower_verdic
     ],
 )
 def test_a_saving_of_a_quarter_is_judged_at_the_highest_point(own, rival, verdict):
-    assert race_judges.saves("own", "rival", 25)(grid(own=own, rival=rival)).verdict == verdict
+    assert claims.saves("own", "rival", 25)(grid(own=own, rival=rival)).verdict == verdict
 
 
 def test_a_saving_reports_its_range_over_the_feasible_points():
-    finding = race_judges.saves("own", "rival", 25)(grid(own=[1, 50, 75], rival=[-100, 100, 100]))
+    finding = claims.saves("own", "rival", 25)(grid(own=[1, 50, 75], rival=[-100, 100, 100]))
 
     assert finding.measured == "25.0% less at the highest value, and 25.0% to 50.0% over all"
 
@@ -88,13 +86,13 @@ def test_a_saving_reports_its_range_over_the_feasible_points():
 def test_only_a_feasible_baseline_takes_the_lead_away(own, rival, verdict):
     runs = grid(own=own, rival=rival, fast=[0.1] * len(own))
 
-    assert race_judges.is_least("own")(runs).verdict == verdict
+    assert claims.is_least("own")(runs).verdict == verdict
 
 
 def test_a_lead_is_judged_on_the_total_and_says_who_breaks_a_limit():
     runs = grid(own=[plan(1001, floor=1000)], rival=[plan(1002, floor=1000)], cheat=[plan(1, feasible=False, floor=1)])
 
-    finding = race_judges.is_least("own")(runs)
+    finding = claims.is_least("own")(runs)
 
     assert finding.verdict == "sign only"
     assert finding.measured.endswith("by 0.1%; cheat breaks a limit at 1")
@@ -104,7 +102,7 @@ def test_a_lead_is_judged_on_the_total_and_says_who_breaks_a_limit():
     ("second", "verdict"), [([2, 2], "holds"), ([2, 0.5], "partly"), ([-2, 0.5], "fails"), ([-2, -2], "untested")]
 )
 def test_a_ranking(second, verdict):
-    assert race_judges.ranks(["a", "b"])(grid(a=[1, 1], b=second)).verdict == verdict
+    assert claims.ranks(["a", "b"])(grid(a=[1, 1], b=second)).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -121,11 +119,11 @@ def test_a_ranking(second, verdict):
 def test_a_trend_must_be_clear_and_steady(values, falls, rises):
     runs = grid(own=values, fast=[1, 1, 1])
 
-    assert [race_judges.all_move(up=up)(runs).verdict for up in (False, True)] == [falls, rises]
+    assert [claims.all_move(up=up)(runs).verdict for up in (False, True)] == [falls, rises]
 
 
 def test_the_slowest_rise_is_held_against_each_rival():
-    judge = race_judges.rises_slowest("own")
+    judge = claims.rises_slowest("own")
 
     assert judge(grid(own=[1, 2], a=[5, 7], b=[1, 9], fast=[1, 1])).verdict == "holds"
     assert judge(grid(own=[1, 4], a=[5, 7], b=[1, 9], fast=[1, 1])).verdict == "partly"
@@ -165,7 +163,7 @@ def test_the_straight_path_is_judged_at_the_large_sizes_alone():
 
 
 def test_both_theorems_fail_on_the_counterexamples_of_the_docs():
-    first, second = energy.theorem({}), training_claims.theorem({})
+    first, second = energy.theorem({}), latency_training.theorem({})
 
     assert (first.verdict, second.verdict) == ("fails", "fails")
     assert first.measured.endswith("0.493 against a bound of 0.101")
@@ -176,21 +174,21 @@ def test_both_theorems_fail_on_the_counterexamples_of_the_docs():
     ("history", "verdict"), [([9, 5], "holds"), ([9, 8, 7, 6, 6, 5.04, 5], "holds"), ([9, 8, 7, 6, 6, 5.1, 5], "fails")]
 )
 def test_settling_by_the_fifth_iteration(history, verdict):
-    assert planning_claims.settles_early(grid(t_opt=[plan(5, history=history)])).verdict == verdict
+    assert latency_planning.settles_early(grid(t_opt=[plan(5, history=history)])).verdict == verdict
 
 
 @pytest.mark.parametrize(("own", "fast", "verdict"), [(10.05, 10, "holds"), (12, 11, "fails"), (12, 12, "untested")])
 def test_optimality_needs_the_bound_or_a_better_plan(own, fast, verdict):
     runs = {"t-opt": {0: plan(own, lower_bound=9)}, "fast": {0: plan(fast, lower_bound=10)}}
 
-    assert planning_claims.is_optimal(runs).verdict == verdict
+    assert latency_planning.is_optimal(runs).verdict == verdict
 
 
 @pytest.mark.parametrize(("stray_m", "verdict"), [(10, "holds"), (110, "fails")])
 def test_straightening_is_measured_from_the_line_to_the_base(stray_m, verdict):
     first, last = ([[0, 1000], [x, 500], [0, 0]] for x in (100, -stray_m))
 
-    finding = planning_claims.straightens(grid(t_opt=[plan(1, paths_m=[first, last, last])]))
+    finding = latency_planning.straightens(grid(t_opt=[plan(1, paths_m=[first, last, last])]))
 
     assert finding.verdict == verdict
     assert f"strays 100, {stray_m} m" in finding.measured
@@ -219,14 +217,14 @@ def sensors(large, small=None):
 def test_a_margin_is_relative_and_taken_at_the_last_round_over_seeds(measure, stated, rival, verdict):
     runs = sensors({"multimodal": [0.79, 0.81], "gyroscope": [rival] * 2})
 
-    assert training_claims.betters("gyroscope", measure, stated)(runs).verdict == verdict
+    assert latency_training.betters("gyroscope", measure, stated)(runs).verdict == verdict
 
 
 def test_a_margin_must_hold_with_both_probe_sets_and_gives_that_of_frozen_encoders():
     runs = sensors(*({"multimodal": [0.8] * 2, "gyroscope": [rival] * 2} for rival in (0.4, 0.9)))
     runs[series_name(frozen("gyroscope"), LARGE)] = trained([0.25], [0.25])
 
-    finding = training_claims.betters("gyroscope", "accuracy", 100)(runs)
+    finding = latency_training.betters("gyroscope", "accuracy", 100)(runs)
 
     assert finding.verdict == "partly"
     assert finding.measured.startswith("large probe set: +100.0% (80.0% against 40.0%), and +100.0% with frozen")
@@ -236,7 +234,7 @@ def test_a_margin_must_hold_with_both_probe_sets_and_gives_that_of_frozen_encode
 def test_the_least_loss(fedprox, verdict):
     losses = {"multimodal": 0.5, "gyroscope": 0.9, "accelerometer": 0.6, "accelerometer, FedProx": fedprox}
 
-    assert training_claims.has_least_loss(sensors({k: [v] * 2 for k, v in losses.items()})).verdict == verdict
+    assert latency_training.has_least_loss(sensors({k: [v] * 2 for k, v in losses.items()})).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -252,8 +250,10 @@ def test_the_least_loss(fedprox, verdict):
 def test_more_uavs_must_have_room_to_gain_and_do_more_than_another_seed(seeds, ceiling, verdicts):
     curves = {"20 UAVs": [[0.5, 0.8]] * 2, "24 UAVs": seeds, CEILING: [[0.5, ceiling]] * 2}
     runs = {series_name(case, SMALL): trained(*each) for case, each in curves.items()}
-    claims = (None, True), (0, True), (None, False)
-    judges = [training_claims.with_more_uavs(20, 24, stated=stated, last_round=last) for stated, last in claims]
+    stated_changes = (None, True), (0, True), (None, False)
+    judges = [
+        latency_training.with_more_uavs(20, 24, stated=stated, last_round=last) for stated, last in stated_changes
+    ]
 
     assert [judge(runs).verdict for judge in judges] == verdicts
     assert judges[0]({name: {0: series[0]} for name, series in runs.items()}).verdict == "untested"

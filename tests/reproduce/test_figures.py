@@ -24,58 +24,58 @@ def study_of(paper, quick=False):
 
 
 @cache
-def sheets_of(paper):
+def data_of(paper):
     study = study_of(paper)
-    return {sheet.name: sheet for sheet in study.sheets(study.runs(made_up))}
+    return {data.name: data for data in study.figure_data(made_up)}
 
 
 def drawn(paper, name):
     with charts.chart() as figure:
-        draw(figure, sheets_of(paper)[name].plot)
+        draw(figure, data_of(paper)[name])
         figure.set_layout_engine("none")  # It takes most of the time, and the command's tests have it.
         figure.savefig(io.StringIO(), format="svg")
     return figure
 
 
 def test_every_result_figure_of_the_papers_is_there():
-    assert list(sheets_of("energy")) == ["fig3", "fig4", "fig5"]
+    assert list(data_of("energy")) == ["fig3", "fig4", "fig5"]
     numbers = ["3a", "3b", "3c", "3d", "4", "5", "6a", "6b", "6c", "7a", "7b", "8", "9", "10", "11"]
-    assert list(sheets_of("latency")) == [*(f"fig{number}" for number in numbers), "shares"]
+    assert list(data_of("latency")) == [*(f"fig{number}" for number in numbers), "shares"]
 
 
 @pytest.mark.parametrize(("paper", "name"), FIGURES)
 def test_a_figure_draws_what_its_table_holds(paper, name):
-    sheet, figure = sheets_of(paper)[name], drawn(paper, name)
+    data, figure = data_of(paper)[name], drawn(paper, name)
 
     legend = {text.get_text() for text in figure.legends[0].get_texts()}
-    named = {next(iter(row.values())) for row in sheet.rows}
+    named = {next(iter(row.values())) for row in data.rows}
     assert named == legend - {"infeasible plan", "base"}
-    assert all(row.keys() == sheet.rows[0].keys() for row in sheet.rows)
+    assert all(row.keys() == data.rows[0].keys() for row in data.rows)
     assert all(axes.get_xlabel() and axes.get_ylabel() for axes in figure.axes)
     assert not any("$" in label.get_text() for axes in figure.axes for label in axes.get_yticklabels(which="both"))
-    if "data" in sheet.rows[0]:
+    if "data" in data.rows[0]:
         assert 'Data: "watch"' in figure.axes[0].get_title()
     else:
         assert "fast" in legend
 
 
 def test_an_infeasible_baseline_is_crosses_with_no_solid_line():
-    sheet, axes = sheets_of("energy")["fig3"], drawn("energy", "fig3").axes[0]
-    rows = [row for row in sheet.rows if row["method"] == "random-devices"]
+    data, axes = data_of("energy")["fig3"], drawn("energy", "fig3").axes[0]
+    rows = [row for row in data.rows if row["method"] == "random-devices"]
 
     (line,) = (line for line in axes.lines if line.get_label() == "random-devices")
     (crosses,) = (line for line in axes.lines if line.get_marker() == "x" and len(line.get_xdata()))
     assert np.isnan(line.get_ydata()).all()
     assert crosses.get_ydata() == pytest.approx([row["energy_j"] / 1e3 for row in rows])
     assert {(row["status"], row["cause"]) for row in rows} == {("infeasible", "too much power")}
-    assert [sentence.split(" at ")[0] for sentence in sheet.shortfalls] == ["random-devices: infeasible"]
+    assert [sentence.split(" at ")[0] for sentence in data.shortfalls] == ["random-devices: infeasible"]
 
 
 def test_a_point_where_no_plan_exists_is_marked_once():
     marks = drawn("latency", "fig6a").axes[0].texts
 
     assert [(mark.get_text(), mark.get_position()[0]) for mark in marks] == [("no plan exists", 5)]
-    assert sheets_of("latency")["fig6a"].shortfalls == ["No plan exists at 5 on the x axis. For one: too few targets."]
+    assert data_of("latency")["fig6a"].shortfalls == ["No plan exists at 5 on the x axis. For one: too few targets."]
 
 
 @pytest.mark.parametrize("paper", PAPERS)
@@ -85,7 +85,7 @@ def test_every_run_has_a_valid_scenario_and_every_claim_a_verdict(paper, quick):
 
     for unit in study.units:
         validate_scenario(unit.inputs["scenario"])
-    claims = list(study.claims(study.runs(made_up)))
+    claims = list(study.claims(made_up))
 
     assert len(claims) == len(study.paper.claims)
     assert not [claim for claim in claims if "nan" in claim["measured"].split()]
@@ -95,11 +95,14 @@ def test_every_run_has_a_valid_scenario_and_every_claim_a_verdict(paper, quick):
 
 @pytest.mark.parametrize("quick", [False, True])
 def test_every_latency_sweep_passes_through_the_runs_of_fig5(quick):
-    bench, figures = study_of("latency", quick).bench, {figure.name: figure for figure in PAPERS["latency"].figures}
-    default = figures["fig5"].units(bench)
+    evaluator, figures = (
+        study_of("latency", quick).evaluator,
+        {figure.name: figure for figure in PAPERS["latency"].figures},
+    )
+    default = figures["fig5"].units(evaluator)
 
     for name in ("fig6a", "fig6b", "fig6c", "fig7a", "fig7b", "fig8", "fig9", "fig10", "shares"):
-        for method, series in figures[name].units(bench).items():
+        for method, series in figures[name].units(evaluator).items():
             assert default[method][0].key in {unit.key for unit in series.values()}
 
 
@@ -109,10 +112,10 @@ def test_the_scenarios_are_those_of_the_benchmarks(paper, case):
 
 
 def test_a_run_reports_a_proof_an_infeasible_plan_and_the_share_that_it_was_given():
-    bench = study_of("latency", True).bench
+    evaluator = study_of("latency", True).evaluator
 
     def run(changes=None, **options):
-        return run_plan(**bench.plan("bs-ra", changes, **options).inputs)
+        return run_plan(**evaluator.plan("bs-ra", changes, **options).inputs)
 
     assert run({"uavs.max_sensing_power": "5 dBm"})["status"] == "no plan exists"
     broke = run({"uavs.energy_budget": "1.2 J"})
@@ -122,9 +125,9 @@ def test_a_run_reports_a_proof_an_infeasible_plan_and_the_share_that_it_was_give
 
 def test_a_fleet_with_one_sensor_learns_from_that_sensor_alone():
     study = Study("latency", ["3a"], quick=True, data="watch")
-    inputs = study.figures[0].units(study.bench)["gyroscope: large probe set"][0].plain
+    inputs = study.figures[0].units(study.evaluator)["gyroscope: large probe set"][0].plain
     inputs["scenario"]["mission"]["rounds"] = 2
-    dataset = study.bench.dataset.value
+    dataset = study.evaluator.dataset.value
 
     before = run_training(**inputs, dataset=dataset)
     for part in (dataset.train, dataset.test):
@@ -136,18 +139,18 @@ def test_a_fleet_with_one_sensor_learns_from_that_sensor_alone():
 
 def test_frozen_encoders_learn_nothing_from_the_uavs_samples():
     study = Study("latency", ["3a"], quick=True, data="watch")
-    inputs = study.figures[0].units(study.bench)["multimodal, frozen encoders: small probe set"][0].plain
+    inputs = study.figures[0].units(study.evaluator)["multimodal, frozen encoders: small probe set"][0].plain
     inputs["scenario"]["mission"]["rounds"] = 2
 
     def losses(**changes):
-        return run_training(**inputs | changes, dataset=study.bench.dataset.value)["loss"]
+        return run_training(**inputs | changes, dataset=study.evaluator.dataset.value)["loss"]
 
     assert losses() == losses(samples_each=1)
     assert losses() != losses(frozen=False) != losses(frozen=False, samples_each=1)
 
 
 def test_the_energy_papers_fig3_starts_at_its_stated_size_and_goes_up():
-    sizes = [row["model_size_mb"] for row in sheets_of("energy")["fig3"].rows if row["method"] == "eco"]
+    sizes = [row["model_size_mb"] for row in data_of("energy")["fig3"].rows if row["method"] == "eco"]
 
     assert sizes == sorted(sizes) and sizes[0] == 8.065
 

@@ -1,13 +1,13 @@
 """Rerunning a paper."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import isnan
 from pathlib import Path
-from typing import Any
 
 from fedflight._core.storage import StrPath, require_folder, write_csv, write_text
+from fedflight._report.paper_page import PaperPage, Row
 from fedflight._studies.reproduce.claims import RULES
 from fedflight._studies.reproduce.study import Study
 from fedflight._studies.runner import OnProgress, Runner
@@ -26,13 +26,13 @@ class Reproduction:
     data: str | None
     ran: int
     reused: int
-    claims: tuple[dict[str, Any], ...] = field(repr=False)
+    claims: tuple[Row, ...] = field(repr=False)
     _card: str = field(repr=False)
 
     @property
     def verdicts(self) -> dict[str, int]:
         """How many claims have each verdict."""
-        return dict(Counter(claim["verdict"] for claim in self.claims).most_common())
+        return dict(Counter(str(claim["verdict"]) for claim in self.claims).most_common())
 
     def _repr_html_(self) -> str:
         return self._card
@@ -60,23 +60,22 @@ def reproduce(
     study = Study(paper, [figures] if isinstance(figures, str | int) else figures, quick=quick, data=data)
     with Runner(folder, workers=workers, scheduler=scheduler, retry_failed=True, most_units=len(study.units)) as runner:
         runner.finish(study.units, len(study.units), on_progress)
-    runs = study.runs(runner.stored)
-    sheets, claims, assumptions = list(study.sheets(runs)), tuple(study.claims(runs)), study.assumptions()
+    drawings = list(study.figure_data(runner.stored))
+    claims, assumptions = tuple(study.claims(runner.stored)), study.assumptions()
 
     from fedflight._report.paper_charts import publish  # Matplotlib is slow to import, and a refusal must be quick.
-    from fedflight._report.paper_page import PaperPage
 
-    tables = {"claims": claims, "assumptions": assumptions} | {sheet.name: sheet.rows for sheet in sheets}
+    tables = {"claims": claims, "assumptions": assumptions} | {figure.name: figure.rows for figure in drawings}
     for name, rows in tables.items():
         _write_rows(folder / f"{name}.csv", rows)
-    drawn = [(sheet, publish(sheet.plot, folder / sheet.name)) for sheet in sheets]
+    drawn = [(figure, publish(figure, folder / figure.name)) for figure in drawings]
     page = PaperPage(study.paper.title, study.paper.authors, quick, drawn, claims, assumptions, RULES)
     write_text(folder / "report.html", page.page())
-    names = tuple(sheet.name for sheet in sheets)
-    return Reproduction(folder, names, study.bench.data_name, runner.ran, runner.reused, claims, page.card())
+    names = tuple(figure.name for figure in drawings)
+    return Reproduction(folder, names, study.evaluator.data_name, runner.ran, runner.reused, claims, page.card())
 
 
-def _write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+def _write_rows(path: Path, rows: Sequence[Row]) -> None:
     """A run that gave no number leaves its cell empty."""
     cells = ([None if isinstance(cell, float) and isnan(cell) else cell for cell in row.values()] for row in rows)
     write_csv(path, list(rows[0]), cells)

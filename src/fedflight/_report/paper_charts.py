@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from fedflight._report import charts
-from fedflight._report.paper_plots import Panel, Plot, Series
+from fedflight._report.paper_page import FigureData, Panel, Series
 
 # A method keeps its colour and mark from figure to figure.
 _METHODS = {
@@ -34,21 +34,21 @@ _DASHES = ((0, (4, 3)), (0, (1, 2)))
 _WIDE_RANGE = 12
 
 
-def publish(plot: Plot, stem: Path) -> Markup:
+def publish(data: FigureData, stem: Path) -> Markup:
     """Write the figure as PDF and PNG, and give it as an element of a page."""
     # Publishers refuse Type 3 fonts, which are the default.
-    with charts.chart(height_in=1.9 + 2.1 * len(plot.panels)) as figure, matplotlib.rc_context({"pdf.fonttype": 42}):
-        draw(figure, plot)
+    with charts.chart(height_in=1.9 + 2.1 * len(data.panels)) as figure, matplotlib.rc_context({"pdf.fonttype": 42}):
+        draw(figure, data)
         for suffix in (".pdf", ".png"):
             charts.save_figure(figure, stem.with_suffix(suffix))
-        return charts.inline_svg(figure, plot.title)
+        return charts.inline_svg(figure, data.title)
 
 
-def draw(figure: Figure, plot: Plot) -> None:
-    figure.suptitle(plot.title, fontsize=11, fontweight="bold")
-    for axes, panel in zip(figure.subplots(len(plot.panels), squeeze=False)[:, 0], plot.panels, strict=True):
+def draw(figure: Figure, data: FigureData) -> None:
+    figure.suptitle(data.title, fontsize=11, fontweight="bold")
+    for axes, panel in zip(figure.subplots(len(data.panels), squeeze=False)[:, 0], data.panels, strict=True):
         _draw_panel(axes, panel)
-    figure.axes[0].set_title(textwrap.fill(plot.footnote, 75), fontsize=8, color=charts.INK)
+    figure.axes[0].set_title(textwrap.fill(data.footnote, 75), fontsize=8, color=charts.INK)
     longest = max(len(label) for label in figure.axes[0].get_legend_handles_labels()[1])
     charts.legend_below(figure, columns=4 if longest < 12 else 3 if longest < 18 else 2)
 

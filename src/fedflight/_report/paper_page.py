@@ -1,14 +1,54 @@
-"""The page of a paper's figures, and of the verdicts on its claims."""
+"""A paper's figures as plain data, which needs no Matplotlib, and the page that shows them with the verdicts."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 from markupsafe import Markup
 
 from fedflight._report.page import render
-from fedflight._report.paper_plots import Sheet
+
+Row = dict[str, str | float | None]
+
+# Measured points on a line, a dense curve, its control, a bound or level, a step of a sequence, and places on a map.
+Look = Literal["points", "curve", "control", "limit", "step", "places"]
+
+
+@dataclass(frozen=True)
+class Series:
+    """`y` is NaN where there is no result. `infeasible` marks points, and `band` is the least and most over seeds."""
+
+    label: str
+    x: Sequence[float]
+    y: Sequence[float]
+    look: Look = "points"
+    infeasible: Sequence[bool] = ()
+    band: tuple[Sequence[float], Sequence[float]] | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`impossible` are the values of x at which it is proved that no plan exists. A map's axes have one scale."""
+
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    impossible: Sequence[float] = ()
+    is_map: bool = False
+
+
+@dataclass(frozen=True)
+class FigureData:
+    """A figure's picture and table. `name` is that of its files, and `shortfalls` say why plans are missing from it."""
+
+    name: str
+    title: str
+    panels: Sequence[Panel]
+    footnote: str
+    caption: str
+    rows: Sequence[Row]
+    shortfalls: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -18,9 +58,9 @@ class PaperPage:
     title: str
     authors: str
     quick: bool
-    figures: Sequence[tuple[Sheet, Markup]]
-    claims: Sequence[Mapping[str, Any]]
-    assumptions: Sequence[Mapping[str, Any]]
+    figures: Sequence[tuple[FigureData, Markup]]
+    claims: Sequence[Row]
+    assumptions: Sequence[Row]
     rules: str
 
     def page(self) -> str:

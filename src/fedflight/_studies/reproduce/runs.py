@@ -1,20 +1,23 @@
-"""The two kinds of run that the figures are made of, as a worker does them. They read no file."""
+"""The two kinds of run that the figures are made of: how a figure asks for one, and how a worker does it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from math import nan
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
 from fedflight._core.errors import Infeasible, NoPlanFound
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
+from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.scenario_file import validate_scenario
 from fedflight._flying_server.floor import floor_parts_j
 from fedflight._missions.kinds import Method
 from fedflight._missions.learning import client_ids, client_modalities, federation_for, settings_of
 from fedflight._missions.solution import Solution, problem_of
+from fedflight._studies.units import Shared, Unit
 from fedflight._training.data.dataset import Dataset
 from fedflight._training.holdings import share_out
 from fedflight._training.task import Task
@@ -24,7 +27,7 @@ Status = Literal["feasible", "infeasible", "no plan exists", "no plan found"]
 
 @dataclass(frozen=True)
 class PlanRun:
-    """What one method made of one scenario. `cause` says why it is not feasible.
+    """What one method made of one scenario. `cause` says why it is not feasible. A fleet has no `floor`.
 
     `history` has the objective at the start and after each iteration. `paths_m` ends with the plan's own path; for
     a fleet it is that of the first UAV in the first round, and those of `history` come before it. `limits` has each
@@ -39,17 +42,12 @@ class PlanRun:
     solve_seconds: float = nan
     stop_reason: str | None = None
     history: list[float] = field(default_factory=list)
-    paths_m: list[Any] = field(default_factory=list)
+    paths_m: list[Sequence[Sequence[float]]] = field(default_factory=list)
     limits: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def feasible(self) -> bool:
         return self.status == "feasible"
-
-    @property
-    def excess(self) -> float:
-        """The part of the objective that a plan decides. A fleet has no floor, so that is all of its latency."""
-        return self.objective - self.floor
 
 
 @dataclass(frozen=True)
@@ -61,13 +59,18 @@ class TrainingRun:
     controls: dict[str, float] = field(default_factory=dict)
 
 
-def run_plan(scenario: Document, method: str, share: float | None = None, bowed: bool = False) -> dict[str, Any]:
+Run = TypeVar("Run", PlanRun, TrainingRun)
+T = TypeVar("T")
+
+
+def run_plan(scenario: Document, method: str, share: float | None = None, bowed: bool = False) -> Document:
+    """`share` and `bowed` give a scheme of the latency paper another fixed share, or a bowed start."""
     return asdict(_plan(scenario, _variant(method, share, bowed)))
 
 
 def run_training(
     scenario: Document, dataset: Dataset, seed: int, samples_each: int | None, frozen: bool, controls: bool
-) -> dict[str, Any]:
+) -> Document:
     """Each UAV keeps at most `samples_each` of its samples. If `frozen`, no UAV trains."""
     from fedflight._missions.solve import solve
     from fedflight._training import run
@@ -106,27 +109,28 @@ def _plan(scenario: Document, method: str | Method) -> PlanRun:
         solve_seconds=solution.solve_seconds,
         stop_reason=solution.stop_reason,
         history=[iteration.objective for iteration in solution.iterations],
-        paths_m=_first_uav_paths_m(solution) if is_fleet else [solution.decisions.waypoints_m],
+        paths_m=_paths_m(solution),
         limits={use.key: (use.value, use.allowed) for use in solution.verdict.limits},
     )
 
 
 def _variant(method: str, share: float | None, bowed: bool) -> str | Method:
-    """A scheme of the latency paper with another fixed share or another start, or else the method as it is."""
     if share is None and not bowed:
         return method
     from fedflight._fleet.link_clock.methods._algorithm1.schemes import run_scheme
-    from fedflight._studies.reproduce.latency.bowed_start import run_from_bowed_path
+    from fedflight._studies.reproduce.bowed_start import run_from_bowed_path
 
     return partial(run_from_bowed_path, method) if share is None else partial(run_scheme, method, share=share)
 
 
-def _first_uav_paths_m(solution: Solution) -> list[Any]:
+def _paths_m(solution: Solution) -> list[Sequence[Sequence[float]]]:
+    if solution.scenario.kind != "fleet":
+        return [solution.decisions.waypoints_m.tolist()]
     plans = [*(iteration.decisions for iteration in solution.iterations), solution.decisions]
-    return [plan.positions_m[0, 0] for plan in plans]
+    return [plan.positions_m[0, 0].tolist() for plan in plans]
 
 
-def require_trainable(scenario: Document, dataset: Dataset, seed: int, **_: Any) -> None:
+def require_trainable(scenario: Document, dataset: Dataset, seed: int) -> None:
     """Refuse data that `run_training` could not share out. This takes a moment, and no torch."""
     fleet = validate_scenario(scenario)
     dataset, modalities = _sensed_by(fleet, dataset), client_modalities(fleet)
@@ -139,3 +143,39 @@ def _sensed_by(fleet: Scenario, dataset: Dataset) -> Dataset:
     sensed = sorted({modality for modality in client_modalities(fleet) if modality})
     train, test = (part.take(np.arange(len(part)), sensed) for part in (dataset.train, dataset.test))
     return replace(dataset, train=train, test=test)
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Turns a change to the paper's `scenario` into a unit. Figures that ask for the same run get the same unit.
+
+    `dataset` is there if a figure trains.
+    """
+
+    scenario: Document
+    quick: bool
+    dataset: Shared | None = None
+
+    @property
+    def data_name(self) -> str | None:
+        return self.dataset.value.name if self.dataset else None
+
+    def choose(self, *, full: T, quick: T) -> T:
+        return quick if self.quick else full
+
+    def plan(self, method: str, changes: Overrides | None = None, **options: float | bool) -> Unit:
+        return Unit(run_plan, {"scenario": apply_overrides(self.scenario, changes or {}), "method": method, **options})
+
+    def train(
+        self,
+        changes: Overrides,
+        seed: int,
+        *,
+        samples_each: int | None = None,
+        frozen: bool = False,
+        controls: bool = False,
+    ) -> Unit:
+        options = {"seed": seed, "samples_each": samples_each, "frozen": frozen, "controls": controls}
+        return Unit(
+            run_training, {"scenario": apply_overrides(self.scenario, changes), "dataset": self.dataset, **options}
+        )

@@ -1,7 +1,7 @@
-"""The latency paper, and what it leaves to be assumed."""
+"""The paper "Latency-aware Multimodal Federated Learning over UAV Networks" (Shaon and Nguyen)."""
 
-from fedflight._studies.reproduce.latency import planning_claims, planning_figures, training_claims, training_figures
-from fedflight._studies.reproduce.paper import Assumption, Paper
+from fedflight._studies.reproduce import latency_planning, latency_training
+from fedflight._studies.reproduce.claims import Assumption, Paper
 
 _RADAR = ("duty", "pulse", "bandwidth", "waveform_factor", "delay_spread", "path_gain", "reflectivity", "min_rate")
 _WORK = ("uavs.samples", "uavs.cycles_per_sample", "base.steps", "base.samples", "base.cycles_per_sample")
@@ -10,8 +10,8 @@ PAPER = Paper(
     "latency",
     "Latency-aware Multimodal Federated Learning over UAV Networks",
     "Shaon and Nguyen",
-    (*training_figures.FIGURES, *planning_figures.FIGURES),
-    (*training_claims.CLAIMS, *planning_claims.CLAIMS),
+    (*latency_training.FIGURES, *latency_planning.FIGURES),
+    (*latency_training.CLAIMS, *latency_planning.CLAIMS),
     [
         Assumption("radar", [f"radar.{name}" for name in _RADAR]),
         Assumption("targets", words="Thirty places within 200 m of the UAVs' start."),
@@ -27,10 +27,10 @@ PAPER = Paper(
         Assumption(
             "protocol",
             words="The base trains its decoder on a labelled probe set: a large one of up to 300 samples, or a small "
-            f"one of {training_figures.SMALL_PROBE_PER_CLASS} for each class. FedProx has none.",
+            f"one of {latency_training.SMALL_PROBE_PER_CLASS} for each class. FedProx has none.",
         ),
         Assumption("non-IID split", words="Each UAV holds two classes."),
-        Assumption("data per UAV", words=f"In Fig. 4 each UAV holds {training_figures.SAMPLES_EACH} samples."),
+        Assumption("data per UAV", words=f"In Fig. 4 each UAV holds {latency_training.SAMPLES_EACH} samples."),
     ],
     # The flight reaches as far, and each round has the same energy.
     quick_changes={

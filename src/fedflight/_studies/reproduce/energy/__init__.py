@@ -1,1 +1,0 @@
-"""The paper "Energy-efficient Federated Learning for UAV Communications" (Fu and Ku)."""
