@@ -67,8 +67,8 @@ def test_an_infeasible_baseline_is_crosses_with_no_solid_line():
     (crosses,) = (line for line in axes.lines if line.get_marker() == "x" and len(line.get_xdata()))
     assert np.isnan(line.get_ydata()).all()
     assert crosses.get_ydata() == pytest.approx([row["energy_j"] / 1e3 for row in rows])
-    assert {(row["status"], row["cause"]) for row in rows} == {("infeasible", "too much power")}
-    assert [sentence.split(" at ")[0] for sentence in data.shortfalls] == ["random-devices: infeasible"]
+    assert {(row["status"], row["cause"]) for row in rows} == {("infeasible plan", "too much power")}
+    assert [sentence.split(" at ")[0] for sentence in data.shortfalls] == ["random-devices: infeasible plan"]
 
 
 def test_a_point_where_no_plan_exists_is_marked_once():
@@ -117,9 +117,9 @@ def test_a_run_reports_a_proof_an_infeasible_plan_and_the_share_that_it_was_give
     def run(changes=None, **options):
         return run_plan(**evaluator.plan("bs-ra", changes, **options).inputs)
 
-    assert run({"uavs.max_sensing_power": "5 dBm"})["status"] == "no plan exists"
+    assert run({"uavs.max_sensing_power": "5 dBm"})["status"] == "infeasible"
     broke = run({"uavs.energy_budget": "1.2 J"})
-    assert (broke["status"], "energy" in broke["cause"]) == ("infeasible", True)
+    assert (broke["status"], "energy" in broke["cause"]) == ("infeasible plan", True)
     assert run(share=0.25)["objective"] > 1.2 * run()["objective"]
 
 

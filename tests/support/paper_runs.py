@@ -7,11 +7,11 @@ import numpy as np
 from fedflight._studies.reproduce.runs import PlanRun, TrainingRun
 from fedflight._studies.units import Outcome
 
-NO_PLAN = PlanRun("no plan exists", "too few targets")
+NO_PLAN = PlanRun("infeasible", "too few targets")
 
 
 def plan(objective, *, feasible=True, **fields):
-    status, cause = ("feasible", "") if feasible else ("infeasible", "too much power")
+    status, cause = ("feasible", "") if feasible else ("infeasible plan", "too much power")
     return PlanRun(status, cause, objective, **fields)
 
 

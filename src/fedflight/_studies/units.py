@@ -7,12 +7,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal
 
 from fedflight._core.errors import FedflightError
 from fedflight._core.fingerprint import Fingerprint
 
 VERSION = version("fedflight")
+
+# What came of asking for a plan. "infeasible" is proved of the scenario, and an "infeasible plan" breaks a limit.
+Status = Literal["feasible", "infeasible plan", "infeasible", "none found", "refused", "failed", "not run"]
+STATUS_OF_ERROR: dict[str | None, Status] = {
+    "Infeasible": "infeasible",
+    "NoPlanFound": "none found",
+    "InputError": "refused",
+}
 
 
 class Shared:

@@ -185,7 +185,7 @@ def is_least(method: str) -> Judge[PlanRun]:
                 grades.append(grade(leads[-1]))
             elif rivals:
                 grades.append("fails")
-            faults.update(name for name, run in field.items() if run.status == "infeasible")
+            faults.update(name for name, run in field.items() if run.status == "infeasible plan")
         notes = [f"least at {tally([lead > 0 for lead in leads], 'points')} where a baseline is feasible too"]
         if leads:
             notes[0] += f", by {span(leads, share)}"

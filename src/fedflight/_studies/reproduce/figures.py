@@ -127,7 +127,7 @@ class Comparison(Figure[PlanRun]):
                 yield {"method": method, self.axis.column: value, **readings, **ending}
 
     def panels(self, runs: Grid[PlanRun], evaluator: Evaluator) -> list[Panel]:
-        impossible = [value for value, run in runs[FAST].items() if run.status == "no plan exists"]
+        impossible = [value for value, run in runs[FAST].items() if run.status == "infeasible"]
         return [
             Panel(self.axis.label, metric.label, list(_lines(runs, metric)), impossible=impossible)
             for metric in self.metrics
@@ -142,7 +142,7 @@ def _lines(runs: Grid[PlanRun], metric: Metric) -> Iterator[Series]:
             list(series),
             [metric.scale * value if value <= metric.most else nan for value in values],
             look="limit" if method == BOUND else "points",
-            infeasible=[run.status == "infeasible" for run in series.values()],
+            infeasible=[run.status == "infeasible plan" for run in series.values()],
         )
 
 

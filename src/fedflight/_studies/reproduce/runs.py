@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from math import nan
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,12 +17,10 @@ from fedflight._flying_server.floor import floor_parts_j
 from fedflight._missions.kinds import Method
 from fedflight._missions.learning import client_ids, client_modalities, federation_for, settings_of
 from fedflight._missions.solution import Solution, problem_of
-from fedflight._studies.units import Shared, Unit
+from fedflight._studies.units import STATUS_OF_ERROR, Shared, Status, Unit
 from fedflight._training.data.dataset import Dataset
 from fedflight._training.holdings import share_out
 from fedflight._training.task import Task
-
-Status = Literal["feasible", "infeasible", "no plan exists", "no plan found"]
 
 
 @dataclass(frozen=True)
@@ -94,14 +92,13 @@ def _plan(scenario: Document, method: str | Method) -> PlanRun:
 
     try:
         solution = solve(validate_scenario(scenario), method)
-    except Infeasible as proof:
-        return PlanRun("no plan exists", proof.cause)
-    except NoPlanFound as error:
-        return PlanRun("no plan found", str(error))
+    except (Infeasible, NoPlanFound) as error:
+        cause = error.cause if isinstance(error, Infeasible) else str(error)
+        return PlanRun(STATUS_OF_ERROR[type(error).__name__], cause)
     assert solution.lower_bound is not None and solution.solve_seconds is not None
     is_fleet = solution.scenario.kind == "fleet"
     return PlanRun(
-        status="feasible" if solution.feasible else "infeasible",
+        status="feasible" if solution.feasible else "infeasible plan",
         cause="" if solution.feasible else str(solution.violations[0]),
         objective=solution.objective,
         lower_bound=solution.lower_bound,

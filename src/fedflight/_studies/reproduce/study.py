@@ -137,7 +137,7 @@ def _shortfalls(runs: Grid[PlanRun]) -> Iterator[str]:
     for name, series in runs.items():
         for status in dict.fromkeys(run.status for run in series.values() if not run.feasible):
             points = [point for point, run in series.items() if run.status == status]
-            sentence = "No plan exists" if status == "no plan exists" else f"{name}: {status}"
+            sentence = "No plan exists" if status == "infeasible" else f"{name}: {status}"
             if len(series) > 1:
                 sentence += f" at {', '.join(f'{point:.4g}' for point in points)} on the x axis"
             first = series[points[0]]

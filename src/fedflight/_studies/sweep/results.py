@@ -10,12 +10,11 @@ from fedflight._core.search import bound_under, relative_gap
 from fedflight._files.plan_file import write_plan
 from fedflight._files.scenario_file import validate_scenario
 from fedflight._studies.sweep.study import Race, Study
-from fedflight._studies.units import Outcome, Unit
+from fedflight._studies.units import STATUS_OF_ERROR, Outcome, Status, Unit
 
 Row = dict[str, Any]
 
-FEASIBLE, NOT_RUN = "feasible", "not run"
-_STATUS_OF_ERROR = {"Infeasible": "infeasible", "NoPlanFound": "none found", "InputError": "refused"}
+NOT_RUN: Status = "not run"
 _OF_PLAN = ("objective", "unit", "lower_bound", "gap", "duration_s", "energy_j", "violations")
 _OF_TRAINING = ("accuracy", "loss")
 _OF_SEARCH = ("stop_reason", "solve_seconds")
@@ -49,13 +48,13 @@ def _findings(outcome: Outcome | None, bound: float | None) -> Row:
     if outcome is None:
         return {"status": NOT_RUN, "cause": "The sweep's time limit came first."}
     if not outcome.ok:
-        return {"status": _STATUS_OF_ERROR.get(outcome.error_type or "", "failed"), "cause": outcome.error}
+        return {"status": STATUS_OF_ERROR.get(outcome.error_type, "failed"), "cause": outcome.error}
     trial = outcome.value | {"lower_bound": bound, "gap": None}
     if trial["violations"]:
         return trial | {"status": "infeasible plan"}
     objective = trial["objective"]
     gap = None if bound is None else relative_gap(objective, bound_under(objective, bound))
-    return trial | {"status": FEASIBLE, "gap": gap}
+    return trial | {"status": "feasible", "gap": gap}
 
 
 def _write_plan(path: Path, unit: Unit, method: str, trial: Mapping[str, Any]) -> None:
