@@ -182,7 +182,14 @@ def test_bad_input_is_refused_before_any_work(source, cli, tmp_path, arguments, 
 
 def test_a_design_never_replaces_the_scenario_that_it_starts_from(found, cli):
     status, _, said = cli("design", found.folder / "scenario.toml", "--accuracy", 0.9, "-o", found.folder)
-    assert status == 2 and "Name another folder" in said
+    assert status == 2 and "one of the inputs" in said
+
+
+def test_a_design_keeps_its_scenario_once_the_user_has_edited_it(found, source, cli, tmp_path):
+    edited = shutil.copytree(found.folder, tmp_path / "out") / "scenario.toml"
+    edited.write_text(edited.read_text().replace("rounds = ", "rounds = 1"))
+    status, _, said = cli("design", source, "--accuracy", 0.9, "-o", edited.parent)
+    assert status == 2 and "scenario.toml: this file exists" in said
 
 
 def test_the_users_own_model_arrays_and_split(tmp_path):

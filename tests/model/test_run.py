@@ -19,12 +19,12 @@ def test_the_demo_plans_trains_exports_and_reports(cli, tmp_path):
     assert fedflight.check(tmp_path / "plan.json").objective == summary["objective"]
 
 
-def test_plain_metres_give_no_mission_and_an_earlier_one_is_warned_of(tmp_path):
+def test_plain_metres_give_no_mission_and_an_earlier_one_is_removed(tmp_path):
     first = fedflight.run(small_scenario(ON_THE_MAP), tmp_path, method=by_hand)
     second = fedflight.run(small_scenario(), tmp_path, method=by_hand)
     assert [file.name for file in first.files] == ["plan.json", "report.html", "mission.plan"]
     assert [file.name for file in second.files] == ["plan.json", "report.html"]
-    assert "came from an earlier plan" in second.warnings[0]
+    assert "Removed mission.plan" in second.warnings[0] and not (tmp_path / "mission.plan").exists()
 
 
 def test_a_mission_too_long_for_the_autopilot_costs_a_warning_and_not_the_plan(tmp_path):

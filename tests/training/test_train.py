@@ -138,7 +138,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused(plan, tmp_path):
     save_file({"a": torch.zeros(1)}, path, {"format": "2"})
     with pytest.raises(InputError, match="Upgrade"):
         fedflight.train(plan, tmp_path)
-    path.write_bytes(b"cut short")
+    path.write_bytes(path.read_bytes()[:-2])
     with pytest.raises(InputError, match="Delete it"):
         fedflight.train(plan, tmp_path)
 

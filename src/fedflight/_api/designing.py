@@ -1,6 +1,5 @@
 """Designing the cheapest mission that reaches a measured accuracy."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
@@ -13,12 +12,15 @@ from fedflight._api.result import Result, as_result
 from fedflight._core.errors import InputError, NoPlanFound
 from fedflight._core.plugins import load_choice
 from fedflight._core.scenario import Scenario
-from fedflight._core.storage import StrPath, require_folder, write_csv, write_text
+from fedflight._core.storage import StrPath, write_csv, write_text
 from fedflight._files.overrides import Overrides
 from fedflight._files.scenario_file import write_scenario
 from fedflight._missions.kinds import kind_of
 from fedflight._missions.learning import dataset_for, require_torch
 from fedflight._missions.loading import ScenarioSource, load_scenario
+from fedflight._outputs.formats import DESIGN_FILES, DESIGN_SAMPLES, DESIGN_SPLIT, PLAN_FILE
+from fedflight._outputs.guard import Outputs, writing
+from fedflight._outputs.missions import save_plan
 from fedflight._studies.design import own_data
 from fedflight._studies.runner import OnProgress, Runner
 from fedflight._training.data.sources import DataSource
@@ -88,6 +90,7 @@ def design(
     workers: int | None = None,
     scheduler: str | None = None,
     time_limit_s: float | None = None,
+    force: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Design:
     """Find the cheapest mission whose validation accuracy reaches `accuracy`, a fraction, in each of `seeds` runs.
@@ -97,11 +100,11 @@ def design(
     those of `train`. Arrays are copied into `output/design-data`, so that the scenario can name them; your own model
     is not, and must be given to `train` again. It runs in this process, unless given `workers` or a `scheduler`.
     `on_progress` gets the stages that are done, their total, and the next one's name.
+    Without `force`, it replaces only the files of an earlier design, and its scenario only if that is unedited.
     Raises `TargetMissed` if nothing reaches the target.
     """
     folder = Path(output)
     _require_sane(accuracy, seed, seeds)
-    _require_room(folder, scenario)
     require_torch("Designing")
     target, seed, seeds, rules = float(accuracy), int(seed), int(seeds), _known(algorithms)
     # Most steps of the search wait on the one before, so workers seldom repay their memory.
@@ -111,32 +114,34 @@ def design(
     from fedflight._studies.design.material import Material  # Torch is optional, and slow to import.
     from fedflight._studies.design.study import explore, score_on_test_set
 
-    named, (data, split, model) = named_inputs(data=data, split=split, model=model)
-    given = load_scenario(scenario, {**(overrides or {}), **named}, model=model, data=data)
-    dataset = dataset_for(given, data, owner_ids(split, given))
-    material = Material.of(given, dataset, model, seed)
-    with runner:
-        findings = explore(
-            material, runner, target=target, algorithms=rules, seed=seed, runs=seeds, on_progress=on_progress
-        )
-    if findings.chosen is None:
-        raise _shortfall(findings, material, folder)
-    with Runner(folder, workers=0, retry_failed=True) as untimed:
-        test_accuracy = score_on_test_set(findings.chosen, dataset, model, seed, untimed)
+    with writing(folder, force) as outputs:
+        named, (data, split, model) = named_inputs(data=data, split=split, model=model)
+        given = load_scenario(scenario, {**(overrides or {}), **named}, model=model, data=data)
+        dataset = dataset_for(given, data, owner_ids(split, given))
+        _claim_files(outputs, folder, copies_data=data is not None, copies_split=split is not None)
+        material = Material.of(given, dataset, model, seed)
+        with runner:
+            findings = explore(
+                material, runner, target=target, algorithms=rules, seed=seed, runs=seeds, on_progress=on_progress
+            )
+        if findings.chosen is None:
+            raise _shortfall(findings, material, folder)
+        with Runner(folder, workers=0, retry_failed=True) as untimed:
+            test_accuracy = score_on_test_set(findings.chosen, dataset, model, seed, untimed)
 
-    plan = as_result(findings.chosen.solution())
-    plan = replace(plan, notes=plan.notes + (_OWN_MODEL_NOTE,) * (model is not None))
-    copies = own_data.save_data(dataset, folder) if data is not None else {}
-    copies |= own_data.save_split(dataset, folder) if split is not None else {}
-    plan = load_plan(plan, overrides=copies)
-    return _written(plan, findings, _trade_off(findings, material, plan, test_accuracy), folder)
+        plan = as_result(findings.chosen.solution())
+        plan = replace(plan, notes=plan.notes + (_OWN_MODEL_NOTE,) * (model is not None))
+        copies = own_data.save_data(dataset, folder) if data is not None else {}
+        copies |= own_data.save_split(dataset, folder) if split is not None else {}
+        plan = load_plan(plan, overrides=copies)
+        return _written(plan, findings, _trade_off(findings, material, plan, test_accuracy), outputs, folder)
 
 
-def _written(plan: Result, findings: "Findings", trade_off: "TradeOff", folder: Path) -> Design:
+def _written(plan: Result, findings: "Findings", trade_off: "TradeOff", outputs: Outputs, folder: Path) -> Design:
     assert findings.chosen is not None and trade_off.words.test_accuracy is not None
     rows, page = tuple(trade_off.words.rows), trade_off.page()
+    save_plan(outputs, folder / PLAN_FILE, plan)
     write_scenario(plan.scenario, folder / "scenario.toml")
-    plan.save(folder / "plan.json")
     write_csv(folder / "candidates.csv", list(rows[0]), (list(row.values()) for row in rows))
     write_text(folder / "report.html", page)
     validation = tuple(findings.chosen.accuracies[run] for run in range(findings.runs))
@@ -196,8 +201,9 @@ def _require_sane(accuracy: Any, seed: Any, seeds: Any) -> None:
             raise InputError(f"{name} = {value!r} must be a whole number from {least} to {most}.")
 
 
-def _require_room(folder: Path, scenario: ScenarioSource) -> None:
-    require_folder(folder)
-    written = folder / "scenario.toml"
-    if isinstance(scenario, str | os.PathLike) and written.exists() and written.resolve() == Path(scenario).resolve():
-        raise InputError(f"{written}: the design would replace the scenario that it starts from. Name another folder.")
+def _claim_files(outputs: Outputs, folder: Path, *, copies_data: bool, copies_split: bool) -> None:
+    outputs.claim_all(folder, DESIGN_FILES)
+    if copies_data:
+        outputs.claim_all(folder / own_data.FOLDER, dict.fromkeys(("train.npz", "test.npz"), DESIGN_SAMPLES))
+    if copies_split:
+        outputs.claim(folder / own_data.FOLDER / "split.csv", DESIGN_SPLIT)

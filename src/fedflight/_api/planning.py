@@ -1,22 +1,21 @@
 """Loading, planning and checking."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from fedflight._api.result import PlanSource, Result, as_result
-from fedflight._core.errors import InputError
 from fedflight._core.search import DEFAULT_GAP, Progress
 from fedflight._core.verdict import Verdict
 from fedflight._files.overrides import Overrides
 from fedflight._missions.kinds import Method
-from fedflight._missions.loading import ScenarioSource, load_scenario, open_plan, rescore, score
-from fedflight._missions.solution import Solution
+from fedflight._missions.loading import ScenarioSource, load_scenario, open_plan
 
 
 def load_plan(source: PlanSource, scenario: ScenarioSource | None = None, overrides: Overrides | None = None) -> Result:
-    """A plan, scored afresh against its own scenario or against `scenario`, with any `overrides`."""
-    if isinstance(source, Solution):
-        return as_result(rescore(source, scenario, overrides))
+    """A plan, scored afresh against its own scenario or against `scenario`, with any `overrides`.
+
+    `source` is a result, a plan file, that file's content as a mapping, or a mapping of decisions alone.
+    """
     return as_result(open_plan(source, scenario, overrides))
 
 
@@ -41,10 +40,6 @@ def plan(
     return as_result(solve(load_scenario(scenario), method, **options))
 
 
-def check(plan: PlanSource | Mapping[str, Any], scenario: ScenarioSource | None = None) -> Verdict:
+def check(plan: PlanSource, scenario: ScenarioSource | None = None) -> Verdict:
     """Score a result, a plan file or a mapping of decisions, and list every limit that it breaks."""
-    if not isinstance(plan, Mapping):
-        return load_plan(plan, scenario).verdict
-    if scenario is None:
-        raise InputError("Decisions alone cannot be checked. Pass their scenario too.")
-    return score(load_scenario(scenario), plan.get("decisions", plan)).verdict
+    return load_plan(plan, scenario).verdict

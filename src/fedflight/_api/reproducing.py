@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from math import isnan
 from pathlib import Path
 
-from fedflight._core.storage import StrPath, require_folder, write_csv, write_text
+from fedflight._core.storage import StrPath, write_csv, write_text
+from fedflight._outputs.formats import FIGURES, PAPER_FILES
+from fedflight._outputs.guard import writing
 from fedflight._report.paper_page import PaperPage, Row
 from fedflight._studies.reproduce.claims import RULES
 from fedflight._studies.reproduce.study import Study
@@ -47,17 +49,22 @@ def reproduce(
     figures: Iterable[str | int] | str | int = (),
     workers: int | None = None,
     scheduler: str | None = None,
+    force: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Reproduction:
     """Rerun the "energy" or the "latency" paper, and write its figures, `claims.csv` and `report.html` into `output`.
 
     `figures` are like "5" or "6a", and by default all. Those that train use `data`, which is as in `train` and by
     default downloads "uci-har". `quick` takes fewer points, seeds, rounds and slots. Each run is stored as it ends,
-    and a second call does only what is missing. `workers`, `scheduler` and `on_progress` are as in `sweep`.
+    and a second call does only what is missing. `workers`, `scheduler`, `force` and `on_progress` are as in
+    `sweep`.
     """
     folder = Path(output)
-    require_folder(folder)
-    study = Study(paper, [figures] if isinstance(figures, str | int) else figures, quick=quick, data=data)
+    with writing(folder, force) as outputs:
+        study = Study(paper, [figures] if isinstance(figures, str | int) else figures, quick=quick, data=data)
+        outputs.claim_all(folder, PAPER_FILES)
+        for figure in study.figures:
+            outputs.claim_all(folder, {figure.name + suffix: kind for suffix, kind in FIGURES.items()})
     with Runner(folder, workers=workers, scheduler=scheduler, retry_failed=True, most_units=len(study.units)) as runner:
         runner.finish(study.units, len(study.units), on_progress)
     drawings = list(study.figure_data(runner.stored))

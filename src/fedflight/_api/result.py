@@ -1,11 +1,14 @@
 """A planned mission, as users hold it."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from fedflight._core.storage import StrPath
-from fedflight._files.plan_file import write_plan
-from fedflight._missions.solution import Solution, require_feasible
+from fedflight._missions.solution import Solution
+from fedflight._outputs.guard import writing
+from fedflight._outputs.missions import save_plan
 
 
 class Result(Solution):
@@ -15,11 +18,10 @@ class Result(Solution):
     `decisions` has the plan file's decisions as attributes, in NumPy arrays.
     """
 
-    def save(self, path: StrPath) -> None:
-        """Write the plan file. A plan that breaks a limit is never saved."""
-        require_feasible(self, "saved")
-        result, is_proved = self._summary(self._bound), self._bound is not None and self._bound.is_proved
-        write_plan(Path(path), self.scenario, result, self.decisions.to_document(), is_proved=is_proved)
+    def save(self, path: StrPath, *, force: bool = False) -> None:
+        """Write the plan file, unless the plan breaks a limit. Without `force`, it replaces only an earlier plan."""
+        with writing(path, force) as outputs:
+            save_plan(outputs, Path(path), self)
 
     def __repr__(self) -> str:
         state = "feasible" if self.feasible else f"{len(self.violations)} violations"
@@ -38,4 +40,4 @@ def as_result(solution: Solution) -> Result:
     return Result(**{field.name: getattr(solution, field.name) for field in fields(solution)})
 
 
-PlanSource = StrPath | Result
+PlanSource = StrPath | Mapping[str, Any] | Result

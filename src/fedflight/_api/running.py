@@ -2,24 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedflight._api.planning import plan
 from fedflight._api.result import Result
-from fedflight._api.training import train
+from fedflight._api.training import claim_training_files, run_federation
+from fedflight._core.scenario import Scenario
 from fedflight._core.search import DEFAULT_GAP, Progress
-from fedflight._core.storage import StrPath, require_folder, write_text
-from fedflight._export.files import export_timeline
+from fedflight._core.storage import StrPath, write_text
+from fedflight._export.files import export_texts, mission_paths
 from fedflight._export.mission import MissionTooLong
+from fedflight._fleet.scenario import FleetScenario
 from fedflight._missions.kinds import Method
-from fedflight._missions.learning import dataset_for, require_torch
+from fedflight._missions.learning import dataset_for, federation_for, require_torch
 from fedflight._missions.loading import ScenarioSource, load_scenario
 from fedflight._missions.solution import require_feasible, timeline_of
+from fedflight._outputs.formats import MISSIONS, PAGE, PLAN, PLAN_FILE
+from fedflight._outputs.guard import writing
+from fedflight._outputs.missions import save_plan
 from fedflight._report.mission_page import mission_page
 
 if TYPE_CHECKING:
     from fedflight._training.history import History
+
+_PAGE_FILE, _MISSION_FILE = "report.html", "mission.plan"
 
 
 @dataclass(frozen=True)
@@ -44,48 +52,68 @@ def run(
     gap: float = DEFAULT_GAP,
     time_limit_s: float | None = None,
     model: Any = None,
+    force: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Run:
     """Write `plan.json` and `report.html` into the folder `output`.
 
     It also trains if the scenario has a [training] table, and writes `mission.plan` if its sites are geographic.
+    Without `force`, it replaces only earlier outputs of the same kinds.
     """
-    loaded, folder = load_scenario(scenario, model=model), Path(output)
-    require_folder(folder)
-    if loaded.training:
-        # A missing extra or bad data should not have to wait for the planner.
-        require_torch()
-        dataset_for(loaded)
-    result = plan(loaded, method, seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=on_progress)
-    require_feasible(result, "run")
+    folder = Path(output)
+    with writing(folder, force) as outputs:
+        loaded = load_scenario(scenario, model=model)
+        if loaded.training:
+            # A missing extra or bad data should not have to wait for the planner.
+            require_torch()
+            dataset = dataset_for(loaded)
+        outputs.claim_all(folder, {PLAN_FILE: PLAN, _PAGE_FILE: PAGE})
+        for path in _expected_missions(loaded, folder):
+            outputs.claim(path, MISSIONS[path.suffix])
+        checkpoint = claim_training_files(outputs, folder) if loaded.training else None
 
-    def show_training(done: int, total: int, note: str) -> None:
-        if on_progress:
-            stage = f"training, round {done} of {total}: {note}"
-            on_progress(Progress(stage, result.objective, result.lower_bound or 0.0, result.gap or 0.0))
+        result = plan(loaded, method, seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=on_progress)
+        require_feasible(result, "run")
+        history = None
+        if loaded.training:
+            federation = federation_for(result, dataset, seed=seed, model=model)
+            history = run_federation(federation, checkpoint, True, partial(_show_training, result, on_progress))
+        page = mission_page(result, history.record if history else None)
 
-    history = train(result, folder, seed=seed, model=model, on_progress=show_training) if loaded.training else None
-    page = mission_page(result, history.record if history else None)
-    result.save(folder / "plan.json")
-    write_text(folder / "report.html", page)
-    missions, warnings = _write_missions(result, folder)
-    trained = ("history.csv", "predictions.csv", "model.safetensors") if history else ()
-    return Run(
-        result, history, (*(folder / name for name in ("plan.json", "report.html", *trained)), *missions), warnings
-    )
+        missions, warnings = _mission_texts(result, folder)
+        save_plan(outputs, folder / PLAN_FILE, result, missions)
+        if history:
+            from fedflight._training.history import write_history
+
+            write_history(folder, history)
+        write_text(folder / _PAGE_FILE, page)
+        trained = ("history.csv", "predictions.csv", "model.safetensors") if history else ()
+        files = (*(folder / name for name in (PLAN_FILE, _PAGE_FILE, *trained)), *missions)
+        return Run(result, history, files, warnings + outputs.take_warnings())
 
 
-def _write_missions(result: Result, folder: Path) -> tuple[tuple[Path, ...], tuple[str, ...]]:
+def _show_training(
+    result: Result, on_progress: Callable[[Progress], None] | None, done: int, total: int, note: str
+) -> None:
+    if on_progress:
+        stage = f"training, round {done} of {total}: {note}"
+        on_progress(Progress(stage, result.objective, result.lower_bound or 0.0, result.gap or 0.0))
+
+
+def _expected_missions(scenario: Scenario, folder: Path) -> tuple[Path, ...]:
+    """The mission files that a plan will give, as far as that is known before planning."""
+    if scenario.mission.origin is None:
+        return ()
+    ids = list(scenario.uavs.ids) if isinstance(scenario, FleetScenario) else ["server"]
+    return mission_paths(folder / _MISSION_FILE, ids)
+
+
+def _mission_texts(result: Result, folder: Path) -> tuple[dict[Path, str], tuple[str, ...]]:
+    """A mission that is too long for the autopilot costs a warning, and not the plan and its training."""
     timeline = timeline_of(result, "exported")
-    files: tuple[Path, ...] = ()
-    warnings: tuple[str, ...] = ()
-    if timeline.origin and timeline.tracks:
-        try:
-            exported = export_timeline(timeline, folder / "mission.plan")
-            files, warnings = tuple(exported.files), tuple(exported.warnings)
-        except MissionTooLong as error:
-            warnings = (f"No mission file was written. {error}",)
-    earlier = sorted(path.name for path in folder.glob("mission*.plan") if path not in files)
-    if earlier:
-        warnings += (f"{', '.join(earlier)} in {folder} came from an earlier plan. Do not fly it for this one.",)
-    return files, warnings
+    if not (timeline.origin and timeline.tracks):
+        return {}, ()
+    try:
+        return export_texts(timeline, folder / _MISSION_FILE)
+    except MissionTooLong as error:
+        return {}, (f"No mission file was written. {error}",)

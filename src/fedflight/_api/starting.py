@@ -12,6 +12,8 @@ from fedflight._files.scenario_file import RawScenario
 from fedflight._files.sites.source import Source
 from fedflight._files.starters.starter import starter_text
 from fedflight._missions.loading import load_scenario
+from fedflight._outputs.formats import Format
+from fedflight._outputs.guard import writing
 
 
 def init(
@@ -34,13 +36,13 @@ def init(
         raise InputError("Columns, a CRS and a layer describe a site file. Name one with --sites.")
     options = {"columns": dict(columns or {}), "crs": crs, "layer": layer}
     source = None if sites is None else Source.from_document({"file": str(sites), **options})
-    text = starter_text(kind.strip().lower(), source, path.parent)
-    with blaming(sites) if sites else nullcontext():
-        scenario = load_scenario(RawScenario(tomllib.loads(text), path.parent.resolve()))
-    if path.is_file():
-        if source and path.samefile(source.path):
-            raise InputError(f"{path}: this is the site file. Name another file for the scenario.")
-        if not force and path.stat().st_size and path.read_bytes() != text.encode():
-            raise InputError(f"{path}: this file exists, and may hold your edits. Name another, or add --force.")
-    write_text(path, text)
+    with writing(path, force) as outputs:
+        text = starter_text(kind.strip().lower(), source, path.parent)
+        with blaming(sites) if sites else nullcontext():
+            scenario = load_scenario(RawScenario(tomllib.loads(text), path.parent.resolve()))
+        if source and path.exists() and path.samefile(source.path):
+            raise InputError(f"{path}: this is the site file, which the scenario needs. Name another file.")
+        unedited = Format("this starter, so it may hold your edits", lambda old: old.read_bytes() == text.encode())
+        outputs.claim(path, unedited)
+        write_text(path, text)
     return scenario

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from fedflight._core.errors import InputError
-from fedflight._core.storage import StrPath, write_csv, write_text
+from fedflight._core.storage import StrPath, require_folder, write_csv, write_text
 from fedflight._files.overrides import Overrides
 from fedflight._missions.kinds import Method
+from fedflight._outputs.formats import SWEEP_FILES
+from fedflight._outputs.guard import writing
 from fedflight._studies.runner import OnProgress, Runner
 from fedflight._studies.sweep.results import collect
 from fedflight._studies.sweep.study import Study, SweepSource
@@ -47,6 +49,7 @@ def sweep(
     scheduler: str | None = None,
     time_limit_s: float | None = None,
     retry_failed: bool = False,
+    force: bool = False,
     on_progress: OnProgress | None = None,
 ) -> SweepResult:
     """Run a grid of scenarios, methods and seeds, and write `results.csv` and `report.html` into `output`.
@@ -55,9 +58,14 @@ def sweep(
     functions `(scenario, search) -> decisions`, in a list, or in a mapping that names them. Each run is stored as
     it ends, and a second call does only what is missing. `workers` is the number of local processes, where 0 is
     this one; `scheduler` is the address of a Dask cluster. `on_progress` gets `(done, total, note)`.
+    Without `force`, it replaces only an earlier table of results and an earlier page.
     """
     folder = Path(output)
-    study = Study(source, _named(methods), overrides or {}, model)
+    with writing(folder, force) as outputs:
+        study = Study(source, _named(methods), overrides or {}, model)
+        outputs.claim_all(folder, SWEEP_FILES)
+        if study.settings.keep_plans:
+            require_folder(folder / "plans")
     with Runner(
         folder,
         workers=workers,

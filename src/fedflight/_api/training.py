@@ -1,6 +1,7 @@
 """Training along a plan."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +11,19 @@ from fedflight._api.own_inputs import named_inputs, owner_ids
 from fedflight._api.planning import load_plan
 from fedflight._api.result import PlanSource, Result
 from fedflight._core.errors import InputError
-from fedflight._core.storage import StrPath, require_folder
+from fedflight._core.storage import StrPath
 from fedflight._files.overrides import Overrides
 from fedflight._missions.learning import dataset_for, federation_for, require_torch
 from fedflight._missions.loading import ScenarioSource, load_scenario
 from fedflight._missions.payload import payload_note
 from fedflight._missions.solution import timeline_of
+from fedflight._outputs.formats import CHECKPOINT, PLAN, PLAN_FILE, TRAINING_FILES
+from fedflight._outputs.guard import Outputs, writing
+from fedflight._outputs.missions import save_plan
 from fedflight._training.data.sources import DataSource
 
 if TYPE_CHECKING:
+    from fedflight._training.federation import Federation
     from fedflight._training.history import History
 
 
@@ -36,11 +41,13 @@ def train(
     lost: Iterable[tuple[int, int]] = (),
     device: str = "cpu",
     controls: bool = True,
+    force: bool = False,
     on_progress: Callable[[int, int, str], None] | None = None,
 ) -> "History":
     """Train along a plan, and measure the test accuracy after every round.
 
     With `output`, the results and a checkpoint go into that folder, and a run that was stopped there resumes.
+    Without `force`, it replaces only a plan and the files of earlier training.
     `model` is "mlp", "cnn", an `nn.Module`, or a function of `(input_shape, classes)` that makes one.
     `data` is a name, a path, or arrays as `{"train": {"y": labels, "acc": inputs, ...}, "test": {...}}`.
     `split` is a name, a path, or for each training sample its device's id or zero-based index.
@@ -48,34 +55,52 @@ def train(
     `device` is torch's, such as "cuda". `on_progress` gets the rounds done, their total and a note.
     """
     require_torch()
-    folder = None if output is None else Path(output)
-    if folder:
-        require_folder(folder)
     named, (data, split, model) = named_inputs(data=data, split=split, model=model)
     changes = {**(overrides or {}), **named}
-    if scenario is None:
-        result = load_plan(plan, overrides=changes)
-    else:
-        result = load_plan(plan, load_scenario(scenario, changes, model=model, data=data))
-    losses = _losses(result, lost, outcome)
-    dataset = dataset_for(result.scenario, data, owner_ids(split, result.scenario))
-    federation = federation_for(result, dataset, seed=seed, model=model, device=device, lost=losses)
+    with nullcontext() if output is None else writing(output, force) as outputs:
+        if scenario is None:
+            result = load_plan(plan, overrides=changes)
+        else:
+            result = load_plan(plan, load_scenario(scenario, changes, model=model, data=data))
+        losses = _losses(result, lost, outcome)
+        dataset = dataset_for(result.scenario, data, owner_ids(split, result.scenario))
+        federation = federation_for(result, dataset, seed=seed, model=model, device=device, lost=losses)
+        if outputs is None or output is None:
+            return run_federation(federation, None, controls, on_progress)
 
+        from fedflight._training.history import write_history
+
+        folder = Path(output)
+        outputs.claim(folder / PLAN_FILE, PLAN, may_be_input=True)
+        history = run_federation(federation, claim_training_files(outputs, folder), controls, on_progress)
+        save_plan(outputs, folder / PLAN_FILE, result)
+        write_history(folder, history)
+        return history
+
+
+def claim_training_files(outputs: Outputs, folder: Path) -> Path:
+    """Gives the checkpoint's path."""
     from fedflight._training.checkpoint import CHECKPOINT_FILE
-    from fedflight._training.history import write_history
+
+    checkpoint = folder.resolve() / CHECKPOINT_FILE
+    outputs.claim_all(folder, TRAINING_FILES | {CHECKPOINT_FILE: CHECKPOINT})
+    if not CHECKPOINT.describes(checkpoint):
+        checkpoint.unlink(missing_ok=True)  # Training would try to resume from it.
+    return checkpoint
+
+
+def run_federation(
+    federation: "Federation",
+    checkpoint: Path | None,
+    controls: bool,
+    on_progress: Callable[[int, int, str], None] | None,
+) -> "History":
     from fedflight._training.run import run_training
 
-    history = run_training(
-        federation,
-        checkpoint=folder and folder / CHECKPOINT_FILE,
-        controls=controls,
-        payload_note=payload_note(federation.timeline, federation.rule),
-        on_progress=on_progress,
+    note = payload_note(federation.timeline, federation.rule)
+    return run_training(
+        federation, checkpoint=checkpoint, controls=controls, payload_note=note, on_progress=on_progress
     )
-    if folder:
-        result.save(folder / "plan.json")
-        write_history(folder, history)
-    return history
 
 
 def _losses(result: Result, lost: Iterable[tuple[int, int]], outcome: int | None) -> frozenset[tuple[int, int]]:

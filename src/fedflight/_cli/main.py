@@ -1,17 +1,22 @@
 """Finds the command, runs it, and turns every error into a message and an exit status."""
 
+import argparse
 import atexit
 import gc
 import io
+import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter
 
 from fedflight._cli import commands, output
 from fedflight._core.errors import FedflightError, Infeasible, InputError
 from fedflight._core.plugins import choices
+from fedflight._core.storage import noting_inputs
+from fedflight._outputs.guard import earlier_mission
 
 # A last collection of all that Numba and SciPy load would add a fifth to a short command's time.
 atexit.register(gc.freeze)
@@ -19,6 +24,14 @@ atexit.register(gc.freeze)
 
 class _Interrupted(FedflightError):
     exit_status = 130
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        output.warn(record.getMessage())
+
+
+_WARNINGS = _Warnings(logging.WARNING)
 
 
 def build_app(names: Sequence[str]) -> App:
@@ -37,25 +50,40 @@ def build_app(names: Sequence[str]) -> App:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a check failed or no plan was found, 2 bad input, 3 no plan exists."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
-    as_json = "--json" in arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # An id may not fit the terminal's encoding.
+    logging.getLogger("fedflight").addHandler(_WARNINGS)
     try:
         app = build_app(choices(commands.__name__))
-        return app(arguments, exit_on_error=False, print_error=False, result_action="return_value") or 0
+        with noting_inputs():
+            status = app(arguments, exit_on_error=False, print_error=False, result_action="return_value") or 0
     except CycloptsError as error:
-        return _fail(InputError(f"{error} See fedflight --help."), as_json)
+        return _fail(InputError(f"{error} See fedflight --help."), arguments)
     except FedflightError as error:
-        return _fail(error, as_json)
+        return _fail(error, arguments)
     except OSError as error:
-        return _fail(InputError(f"{error.filename or 'A file'}: {error.strerror or error}."), as_json)
+        return _fail(InputError(f"{error.filename or 'A file'}: {error.strerror or error}."), arguments)
     except KeyboardInterrupt:
-        return _fail(_Interrupted("Interrupted. Training and studies resume if you run the command again."), as_json)
+        return _fail(_Interrupted("Interrupted. Training and studies resume if you run the command again."), arguments)
+    finally:
+        logging.getLogger("fedflight").removeHandler(_WARNINGS)
+    if status and (note := _left_behind(arguments)):
+        output.say(note)
+    return status
 
 
-def _fail(error: FedflightError, as_json: bool) -> int:
-    output.say(str(error))
-    if as_json:
+def _fail(error: FedflightError, arguments: list[str]) -> int:
+    message = "\n".join(filter(None, [str(error), _left_behind(arguments)]))
+    output.say(message)
+    if "--json" in arguments:
         proof = {"cause": error.cause, "remedies": error.remedies} if isinstance(error, Infeasible) else {}
-        output.print_json({"error": str(error), "exit_status": error.exit_status, **proof})
+        output.print_json({"error": message, "exit_status": error.exit_status, **proof})
     return error.exit_status
+
+
+def _left_behind(arguments: list[str]) -> str | None:
+    """Any earlier mission at the command's output. That is parsed apart, since the other arguments may be at fault."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--output", "-o", nargs="?")
+    named = parser.parse_known_args(arguments)[0].output
+    return earlier_mission(Path(named)) if named else None

@@ -19,6 +19,9 @@ Assignments = Annotated[
     ),
 ]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print one JSON object, and nothing else, on standard output.")]
+Force = Annotated[
+    bool, Parameter(help="Replace a file even if it is an input, or is not an earlier output of the same kind.")
+]
 Seed = Annotated[int, Parameter(help="The same input and seed give the same result.")]
 MethodName = Annotated[str, Parameter(name="--method", help="A built-in method, or your own as pkg.module:function.")]
 ModelName = Annotated[str | None, Parameter(name="--model", help="mlp, cnn, or your own as pkg.module:factory.")]

@@ -3,9 +3,11 @@
 import csv
 import io
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import charset_normalizer
@@ -14,6 +16,18 @@ from fedflight._core.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
+_inputs: ContextVar[set[Path]] = ContextVar("inputs")
+
+
+@contextmanager
+def noting_inputs() -> Iterator[set[Path]]:
+    """Collects every file that passes `require_file`, as all inputs do. An inner block shares the outer one's set."""
+    token = _inputs.set(_inputs.get(set()))
+    try:
+        yield _inputs.get()
+    finally:
+        _inputs.reset(token)
+
 
 def require_file(path: Path, max_bytes: int) -> None:
     """Refuse a path that is no regular file, or is larger than `max_bytes`."""
@@ -21,6 +35,7 @@ def require_file(path: Path, max_bytes: int) -> None:
         raise InputError(f"{path}: {'this is not a file' if path.exists() else 'there is no such file'}.")
     if (size := path.stat().st_size) > max_bytes:
         raise InputError(f"{path}: the file has {size / 1e6:.0f} MB, and the limit is {max_bytes / 1e6:.0f} MB.")
+    _inputs.get(set()).add(path.absolute())
 
 
 def require_folder(path: Path) -> None:
@@ -28,6 +43,19 @@ def require_folder(path: Path) -> None:
     existing = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     if not existing.is_dir():
         raise InputError(f"{path}: this cannot be a folder, as {existing.name} is a file. Name another.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"{path}: you may not write in {existing.absolute()}. Name another folder.")
+
+
+def require_writable(path: Path) -> None:
+    """Refuse an output file that cannot be one, before any long work."""
+    _require_regular(path)
+    require_folder(Path(os.path.realpath(path)).parent if path.is_symlink() else path.parent)
+
+
+def _require_regular(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: this is not a regular file, so it cannot be written. Name another.")
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -43,22 +71,35 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path`, in one step, if the block ends well."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path}: this is not a regular file, so it cannot be written. Name another.")
+    """A scratch path that takes the place of `path`, in one step and with its permissions, if the block ends well."""
+    _require_regular(path)
     target = path.resolve()
     scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
+            if target.exists():
+                scratch.touch(0o600)  # The old file may be private.
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
+            if target.exists():
+                _copy_permissions(target, scratch)
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot write it: {error.strerror}.") from None
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """Only the superuser may give a file away, and some file systems keep no permissions at all."""
+    status = old.stat()
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)) if hasattr(os, "chown") else ():
+        with suppress(OSError):
+            os.chown(new, owner, group)
+    with suppress(OSError):
+        shutil.copymode(old, new)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -67,10 +108,14 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write a table in which text that a spreadsheet would run as a formula stays text."""
+    write_text(path, csv_text(header, rows))
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table in which text that a spreadsheet would run as a formula stays text."""
     table = io.StringIO()
     csv.writer(table, lineterminator="\n").writerows([_inert(cell) for cell in row] for row in (header, *rows))
-    write_text(path, table.getvalue())
+    return table.getvalue()
 
 
 def _inert(cell: object) -> object:

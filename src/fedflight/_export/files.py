@@ -1,7 +1,6 @@
-"""Chooses the format by the file's suffix, refuses what cannot be exported, and writes the files."""
+"""Chooses the format by the file's suffix, refuses what cannot be exported, and gives the text of each file."""
 
 import re
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import shapely
 
 from fedflight._core.errors import InputError, did_you_mean
 from fedflight._core.places import Origin
-from fedflight._core.storage import replacing, write_csv, write_text
+from fedflight._core.storage import csv_text
 from fedflight._core.timeline import Timeline
 from fedflight._export import ground_stations, maps, schedule
 from fedflight._export.mission import AUTOPILOTS, Autopilot, Mission, build_mission
@@ -35,8 +34,10 @@ class Exported:
     warnings: tuple[str, ...] = ()
 
 
-def export_timeline(timeline: Timeline, path: Path, autopilot: str | None = None) -> Exported:
-    """Raises `MissionTooLong` for a mission past the autopilot's items. Nothing is written unless all can be."""
+def export_texts(
+    timeline: Timeline, path: Path, autopilot: str | None = None
+) -> tuple[dict[Path, str], tuple[str, ...]]:
+    """The text of each file, and warnings. Raises `MissionTooLong` for a mission past the autopilot's items."""
     suffix, name = path.suffix.lower(), autopilot and autopilot.strip().lower()
     if suffix not in _SUFFIXES:
         raise InputError(f"{path}: the suffix chooses the format. Use one of: {', '.join(_SUFFIXES)}.")
@@ -48,25 +49,20 @@ def export_timeline(timeline: Timeline, path: Path, autopilot: str | None = None
             'Set mission.clock = "mission", give the UAVs a battery and propulsion, and plan again.'
         )
     if suffix in _MISSION_FORMATS:
-        return _export_missions(timeline, path, AUTOPILOTS[name or _MISSION_FORMATS[suffix][1]])
+        return _mission_texts(timeline, path, AUTOPILOTS[name or _MISSION_FORMATS[suffix][1]])
     if suffix in _MAP_FORMATS or timeline.origin:
         _require_origin(timeline)
     if suffix in _MAP_FORMATS:
-        write_text(path, _MAP_FORMATS[suffix](timeline))
-    else:
-        write_csv(path, schedule.HEADER, schedule.schedule_rows(timeline))
-    return Exported((path,))
+        return {path: _MAP_FORMATS[suffix](timeline)}, ()
+    return {path: csv_text(schedule.HEADER, schedule.schedule_rows(timeline))}, ()
 
 
-def _export_missions(timeline: Timeline, path: Path, autopilot: Autopilot) -> Exported:
+def _mission_texts(timeline: Timeline, path: Path, autopilot: Autopilot) -> tuple[dict[Path, str], tuple[str, ...]]:
     origin, suffix = _require_origin(timeline), path.suffix.lower()
     missions = [build_mission(track, origin, autopilot, keep_schedule=timeline.has_base) for track in timeline.tracks]
-    paths = _paths(path, [track.id for track in timeline.tracks])
-    with ExitStack() as together:
-        for own_path, mission in zip(paths, missions, strict=True):
-            text = _MISSION_FORMATS[suffix][0](mission, timeline)
-            together.enter_context(replacing(own_path)).write_text(text, encoding="utf-8", newline="")
-    return Exported(paths, _warnings(timeline, missions, suffix))
+    paths = mission_paths(path, [track.id for track in timeline.tracks])
+    texts = [_MISSION_FORMATS[suffix][0](mission, timeline) for mission in missions]
+    return dict(zip(paths, texts, strict=True)), _warnings(timeline, missions, suffix)
 
 
 def _require_origin(timeline: Timeline) -> Origin:
@@ -85,7 +81,7 @@ def _require_origin(timeline: Timeline) -> Origin:
     return timeline.origin
 
 
-def _paths(path: Path, ids: list[str]) -> tuple[Path, ...]:
+def mission_paths(path: Path, ids: list[str]) -> tuple[Path, ...]:
     """Several UAVs get a file each, tagged by id; and by number too if two ids would give one name."""
     if len(ids) == 1:
         return (path,)

@@ -45,12 +45,17 @@ def read_plan(path: Path) -> PlanDocument:
             raise InputError(
                 f"this is not a plan, as it is not valid JSON: {error}. `fedflight plan` makes one."
             ) from None
-        if not isinstance(document, dict) or not isinstance(document.get("decisions"), dict):
-            raise InputError("this is not a plan, as it has no table of decisions. `fedflight plan` makes one.")
-        require_format(document, FORMAT)
-        for key in ("scenario", "result"):
-            if not isinstance(document.get(key, {}), dict):
-                raise InputError(f"{key} must be a table of keys and values. Mend it, or leave it out.")
+        return plan_parts(document)
+
+
+def plan_parts(document: Any) -> PlanDocument:
+    """`document` is a plan file's content."""
+    if not isinstance(document, dict) or not isinstance(document.get("decisions"), dict):
+        raise InputError("this is not a plan, as it has no table of decisions. `fedflight plan` makes one.")
+    require_format(document, FORMAT)
+    for key in ("scenario", "result"):
+        if not isinstance(document.get(key, {}), dict):
+            raise InputError(f"{key} must be a table of keys and values. Mend it, or leave it out.")
     return PlanDocument(
         str(document.get("kind")), document["decisions"], document.get("scenario"), document.get("result", {})
     )

@@ -14,7 +14,7 @@ from fedflight._core.schema import Document
 from fedflight._core.slack import LENIENCE
 from fedflight._core.storage import StrPath
 from fedflight._files.overrides import Overrides, apply_overrides
-from fedflight._files.plan_file import read_plan
+from fedflight._files.plan_file import PlanDocument, plan_parts, read_plan
 from fedflight._files.scenario_file import RawScenario, validate_scenario
 from fedflight._missions.kinds import kind_of
 from fedflight._missions.solution import Bound, Solution
@@ -60,10 +60,30 @@ def _with_measured_payload(document: Document, model: Any, data: Any) -> Documen
     return apply_overrides(document, measured_payload(unsized, model, data))
 
 
-def open_plan(path: StrPath, scenario: ScenarioSource | None = None, overrides: Overrides | None = None) -> Solution:
-    """Read a plan and score it, against `scenario` if that is given and else against its own."""
-    path = Path(path)
-    document = read_plan(path)
+def open_plan(
+    source: StrPath | Mapping[str, Any] | Solution,
+    scenario: ScenarioSource | None = None,
+    overrides: Overrides | None = None,
+) -> Solution:
+    """A plan, scored against `scenario` if that is given and else against its own.
+
+    A mapping holds either decisions or all that a plan file does.
+    """
+    if isinstance(source, Solution):
+        return rescore(source, scenario, overrides)
+    if not isinstance(source, Mapping):
+        return _scored(read_plan(Path(source)), Path(source), scenario, overrides)
+    if "scenario" in source:
+        return _scored(plan_parts(dict(source)), Path("the plan"), scenario, overrides)
+    if scenario is None:
+        raise InputError("Decisions alone are not a plan. Pass their scenario too, as scenario=.")
+    return score(load_scenario(scenario, overrides), source.get("decisions", source))
+
+
+def _scored(
+    document: PlanDocument, path: Path, scenario: ScenarioSource | None, overrides: Overrides | None
+) -> Solution:
+    """Errors blame `path`, and the scenario's own paths start from its folder."""
     if document.scenario is None and scenario is None:
         raise InputError(f"{path}: this plan holds no scenario. Name one with --scenario.")
     with blaming(path):

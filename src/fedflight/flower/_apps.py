@@ -19,10 +19,11 @@ class _RunConfig(Table):
     seed: Whole = 0
     timeout_s: Duration = DEFAULT_TIMEOUT_S
     min_replies: Count = 1
+    force: bool = False
 
 
 def server_app(model: Any = None) -> ServerApp:
-    """Runs `PlanStrategy` as the run's config says: `plan`, `output`, `data`, `seed`, `timeout` and `min_replies`."""
+    """Runs `PlanStrategy` as the run's config says, in keys named after its arguments and `timeout`."""
     app = ServerApp()
 
     @app.main()
@@ -37,6 +38,7 @@ def server_app(model: Any = None) -> ServerApp:
                         f"{key} needs an absolute path on the SuperLink's host. Give it with --run-config."
                     )
         options: dict[str, Any] = {"data": config.data or None, "seed": config.seed, "min_replies": config.min_replies}
+        options["force"] = config.force
         PlanStrategy(config.plan, config.output, model=model, **options).start(grid, timeout=config.timeout_s)
 
     return app

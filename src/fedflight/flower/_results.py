@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fedflight._files.plan_file import write_plan
 from fedflight._missions.payload import payload_note
+from fedflight._outputs.formats import PLAN_FILE, TRAINING_FILES
+from fedflight._outputs.guard import writing
+from fedflight._outputs.missions import save_plan
 from fedflight._training.federation import score, steady_threads
 from fedflight._training.history import History, write_history
 from fedflight._training.record import RoundRecord, TrainingRecord
@@ -14,7 +16,7 @@ from fedflight.flower._checkpoint import Checkpoint
 from fedflight.flower._mission import Mission
 
 
-def write_results(folder: Path, mission: Mission, rule: Rule, final: Checkpoint) -> None:
+def write_results(folder: Path, mission: Mission, rule: Rule, final: Checkpoint, force: bool) -> None:
     """Times and energies are the plan's. There are no controls, as the server lacks the nodes' data."""
     task, dataset, solution = mission.task, mission.dataset, mission.solution
     with steady_threads(rule):
@@ -41,5 +43,7 @@ def write_results(folder: Path, mission: Mission, rule: Rule, final: Checkpoint)
         mission_time_s=mission.timeline.duration_s,
         mission_energy_j=mission.timeline.energy_j,
     )
-    write_plan(folder / "plan.json", solution.scenario, solution.summary(), solution.decisions.to_document())
+    with writing(folder, force) as outputs:
+        outputs.claim_all(folder, TRAINING_FILES)
+        save_plan(outputs, folder / PLAN_FILE, solution)
     write_history(folder, History(record, np.array(task.labels)[predicted], 0, rule, final.state, dataset.test_rows))

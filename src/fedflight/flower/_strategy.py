@@ -13,7 +13,9 @@ from flwr.serverapp.strategy import Result, Strategy
 
 from fedflight._core.errors import FedflightError, InputError
 from fedflight._core.storage import StrPath, write_csv
-from fedflight._missions.solution import Solution
+from fedflight._missions.loading import ScenarioSource
+from fedflight._outputs.formats import EVENTS, PLAN, PLAN_FILE, TRAINING_FILES
+from fedflight._outputs.guard import writing
 from fedflight._training.data.sources import DataSource
 from fedflight._training.federation import Diverged, Score, score, steady_threads
 from fedflight._training.network import UserModel
@@ -22,7 +24,7 @@ from fedflight._training.task import Visit
 from fedflight._training.tensors import Tensors, all_finite
 from fedflight.flower._checkpoint import CHECKPOINT_FILE, Checkpoint, read_checkpoint, write_checkpoint
 from fedflight.flower._events import Event, Kind, record
-from fedflight.flower._mission import Mission
+from fedflight.flower._mission import Mission, PlanSource
 from fedflight.flower._protocol import BRIEFING, DEFAULT_TIMEOUT_S, DOWNLOAD, ORDERS, UPLOAD, claimed_device
 from fedflight.flower._records import to_record, vetted
 from fedflight.flower._results import write_results
@@ -34,22 +36,29 @@ class PlanStrategy(Strategy):
 
     `output` gets a checkpoint and `events.csv` after each round, and at the end what `fedflight train` writes.
     If it holds a checkpoint, the mission goes on from there. A round counts if at least `min_replies` good uploads
-    arrive, or all that were planned; otherwise the model stays as it was. `data` and `model` are as for `train`.
+    arrive, or all that were planned; otherwise the model stays as it was. `data`, `model`, `scenario` and `force` are
+    as for `train`.
     """
 
     def __init__(
         self,
-        plan: StrPath | Solution,
+        plan: PlanSource,
         output: StrPath,
         *,
         data: DataSource | None = None,
         model: UserModel | None = None,
         seed: int = 0,
         min_replies: int = 1,
+        scenario: ScenarioSource | None = None,
+        force: bool = False,
     ) -> None:
         if min_replies < 1:
             raise InputError(f"min_replies = {min_replies} must be 1 or more.")
-        self._mission, self._folder, self._min_replies = Mission(plan, data, seed), Path(output), min_replies
+        self._folder, self._min_replies, self._force = Path(output), min_replies, force
+        with writing(output, force) as outputs:
+            self._mission = Mission(plan, data, seed, scenario)
+            outputs.claim(self._folder / PLAN_FILE, PLAN, may_be_input=True)
+            outputs.claim_all(self._folder, TRAINING_FILES | {"events.csv": EVENTS})
         self._rule = rule_for(self._mission.task, model)
         with steady_threads(self._rule):
             first_state = self._rule.start(self._mission.probe)
@@ -75,7 +84,7 @@ class PlanStrategy(Strategy):
         remaining = self._mission.task.rounds - self._now.next_round
         result = super().start(grid, to_record(self._now.state), remaining, timeout, evaluate_fn=evaluate_fn)
         result.arrays = to_record(self._now.state)
-        write_results(self._folder, self._mission, self._rule, self._now)
+        write_results(self._folder, self._mission, self._rule, self._now, self._force)
         return result
 
     def summary(self) -> None:

@@ -29,6 +29,7 @@ def design(
     scheduler: options.Scheduler = None,
     time_limit_s: options.TimeLimit = None,
     assignments: options.Assignments = None,
+    force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> int:
     """Find the cheapest mission that reaches a measured accuracy. Running it again does only what is missing."""
@@ -50,6 +51,7 @@ def design(
                 workers=workers,
                 scheduler=scheduler,
                 time_limit_s=time_limit_s,
+                force=force,
                 on_progress=update if sys.stderr.isatty() else _log_stage,
             )
     except designing.TargetMissed as miss:

@@ -22,7 +22,7 @@ def init(
     layer: Annotated[
         str | None, Parameter(name=("--layer", "--sheet"), help="The part of the site file to read.")
     ] = None,
-    force: Annotated[bool, Parameter(help="Replace the output file if it exists.")] = False,
+    force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> int:
     """Write a commented scenario that plans as it stands."""

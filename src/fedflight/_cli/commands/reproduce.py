@@ -28,6 +28,7 @@ def reproduce(
     figures: Figures = None,
     workers: study_options.Workers = None,
     scheduler: options.Scheduler = None,
+    force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Rerun a paper: its figures, their data, and a verdict on each claim. A stopped run resumes."""
@@ -42,6 +43,7 @@ def reproduce(
             figures=figures or (),
             workers=workers,
             scheduler=scheduler,
+            force=force,
             on_progress=update,
         )
     table, page = folder / "claims.csv", folder / "report.html"

@@ -12,6 +12,7 @@ def run(
     time_limit_s: options.TimeLimit = None,
     model: options.ModelName = None,
     assignments: options.Assignments = None,
+    force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
     """The main job: plan, train if the scenario says how, export if it is on the map, and report."""
@@ -29,6 +30,7 @@ def run(
             gap=gap,
             time_limit_s=time_limit_s,
             model=own_model,
+            force=force,
             on_progress=show,
         )
     summary, text = done.result.summary() | planning.verdict_summary(done.result), planning.describe(done.result)

@@ -31,6 +31,7 @@ def sweep(
     retry_failed: study_options.RetryFailed = False,
     model: options.ModelName = None,
     assignments: options.Assignments = None,
+    force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> int:
     """Run a grid of scenarios, methods and seeds. Running it again does only what is missing."""
@@ -50,6 +51,7 @@ def sweep(
             scheduler=scheduler,
             time_limit_s=time_limit_s,
             retry_failed=retry_failed,
+            force=force,
             on_progress=update,
         )
     statuses, table, page = result.statuses, folder / "results.csv", folder / "report.html"

@@ -19,6 +19,7 @@ def train(
     skip_controls: Annotated[bool, Parameter(help="Do not train the centralised and probe-set controls.")] = False,
     scenario: options.OtherScenario = None,
     assignments: options.Assignments = None,
+    force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> int:
     """Train along a plan, and measure the accuracy that it really gives. A run that was stopped resumes."""
@@ -37,6 +38,7 @@ def train(
             outcome=outcome,
             device=device,
             controls=not skip_controls,
+            force=force,
             on_progress=show,
         )
     if history.resumed_rounds:

@@ -1,0 +1,190 @@
+"""Writes plans and their exports, so that a folder's mission files always belong to its plan.json.
+
+An export belongs to a plan if exporting that plan gives the same bytes. One that is stale is deleted only if it
+belongs to the plan that is being replaced. Any other may hold a pilot's edits, and is moved to a subfolder.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from itertools import count
+from pathlib import Path
+
+from fedflight._core.errors import FedflightError, InputError
+from fedflight._core.storage import replacing
+from fedflight._files.plan_file import write_plan
+from fedflight._missions.loading import open_plan
+from fedflight._missions.solution import Solution, require_feasible, timeline_of
+from fedflight._outputs.formats import EXPORTS, MISSIONS, PLAN, PLAN_FILE, RECORD
+from fedflight._outputs.guard import Outputs, exports_in, listed
+from fedflight._training.record import RECORD_FILE
+
+SUPERSEDED = "superseded"
+
+# The text of each file to write.
+Texts = Mapping[Path, str]
+
+
+def save_plan(outputs: Outputs, path: Path, plan: Solution, exports: Texts | None = None) -> None:
+    """Write a plan file with any `exports` of it. As a folder's plan.json, it displaces the earlier flight."""
+    require_feasible(plan, "saved")
+    outputs.claim(path, PLAN)
+    with _staged(outputs, exports or {}):
+        for place in _places(path):
+            if place.name.lower() == PLAN_FILE:
+                _clear_for_plan(outputs, place, plan, exports or {})
+        result, is_proved = plan._summary(plan._bound), plan._bound is not None and plan._bound.is_proved
+        write_plan(path, plan.scenario, result, plan.decisions.to_document(), is_proved=is_proved)
+
+
+def save_exports(outputs: Outputs, path: Path, plan: Solution, exports: Texts) -> None:
+    """Write the `exports` of a plan that the user asked for as `path`, and clear away an earlier set of that name."""
+    with _staged(outputs, exports):
+        for place in _places(path):
+            plan_file = place.with_name(PLAN_FILE)
+            if _is_named_mission(place) and PLAN.describes(plan_file):
+                _join_folders_plan(outputs, plan_file, plan, exports)
+            elif place.suffix.lower() in MISSIONS:
+                stem, belongs = place.stem, _exported_by(plan)
+                siblings = [file for file in _others(outputs, place.parent, exports) if _is_in_set(file, stem)]
+                _set_aside(outputs, [file for file in siblings if not belongs(file)])
+
+
+def _join_folders_plan(outputs: Outputs, plan_file: Path, plan: Solution, exports: Texts) -> None:
+    """Overrides such as an origin leave the decisions as they are, so such a mission is still the folder's own."""
+    resident = _open(plan_file)
+    if _holds_decisions_of(plan_file, plan):
+        belongs = _exported_by(plan, resident)
+        others = _others(outputs, plan_file.parent, exports)
+        _set_aside(outputs, [file for file in others if _is_named_mission(file) and not belongs(file)])
+    elif outputs.force:
+        _clear_for_plan(outputs, plan_file, plan, exports)
+        _set_aside(outputs, [plan_file])
+        save_plan(outputs, plan_file, plan)
+    else:
+        raise InputError(
+            f"{plan_file} is another plan, and the files named mission* beside it must be its own. Name another "
+            f"folder or file, or add --force (force=True in Python) to make this plan the folder's {PLAN_FILE}."
+        )
+
+
+def _clear_for_plan(outputs: Outputs, plan_file: Path, plan: Solution, exports: Texts) -> None:
+    folder, record = plan_file.parent, plan_file.with_name(RECORD_FILE)
+    others = _others(outputs, folder, exports)
+    foreign = [file for file in _missions_by_name(folder) if not EXPORTS[file.suffix.lower()].describes(file)]
+    has_record = RECORD.describes(record) and not outputs.has_claimed(record)
+    if not (others or foreign or has_record):
+        return
+    earlier = _open(plan_file)
+    is_same = earlier is not None and _is_same_flight(earlier, plan)
+    if is_same and not exports:
+        return
+    belongs, belonged = _exported_by(plan), _exported_by(earlier)
+    # A mission under another name may be of another plan in this folder.
+    ours = [file for file in others if _is_named_mission(file) or (file.suffix.lower() in MISSIONS and belonged(file))]
+    stale = [file for file in ours if not belongs(file)]
+    untouched = [file for file in stale if belonged(file)]
+    _remove(outputs, untouched)
+    _set_aside(outputs, [file for file in stale if file not in untouched] + [record] * (has_record and not is_same))
+    if not is_same and (unknown := _except(foreign, exports)):
+        outputs.warnings.append(
+            f"{listed(unknown)} in {folder} did not come from this plan. Do not fly it for this one."
+        )
+
+
+@contextmanager
+def _staged(outputs: Outputs, exports: Texts) -> Iterator[None]:
+    """The exports take their places together, after the block, so that nothing is written unless all can be."""
+    for path in exports:
+        outputs.claim(path, EXPORTS[path.suffix.lower()])
+    with ExitStack() as together:
+        for path, text in exports.items():
+            together.enter_context(replacing(path)).write_text(text, encoding="utf-8", newline="")
+        yield
+
+
+def _places(path: Path) -> list[Path]:
+    """Where a file is seen: in the folder that was named and, if it is a link, where that leads."""
+    return list(dict.fromkeys([path.parent.resolve() / path.name, path.resolve()]))
+
+
+def _is_named_mission(path: Path) -> bool:
+    return path.name.lower().startswith("mission")
+
+
+def _is_in_set(file: Path, stem: str) -> bool:
+    """Whether exporting a mission as `stem` could have written `file`, for one UAV or for one of several."""
+    return file.suffix.lower() in MISSIONS and (file.stem == stem or file.stem.startswith(f"{stem}-"))
+
+
+def _missions_by_name(folder: Path) -> list[Path]:
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [file for file in files if _is_named_mission(file) and file.suffix.lower() in MISSIONS and file.is_file()]
+
+
+def _others(outputs: Outputs, folder: Path, exports: Texts) -> list[Path]:
+    """The exports in a folder that are neither inputs nor about to be replaced."""
+    return _except([file for file in exports_in(folder) if not outputs.is_input(file)], exports)
+
+
+def _except(files: list[Path], exports: Texts) -> list[Path]:
+    written = {path.resolve() for path in exports}
+    return [file for file in files if file.resolve() not in written]
+
+
+def _open(plan_file: Path) -> Solution | None:
+    try:
+        return open_plan(plan_file)
+    except FedflightError:
+        return None
+
+
+def _holds_decisions_of(plan_file: Path, plan: Solution) -> bool:
+    """The file is read against this plan's scenario, since it may hold none of its own."""
+    try:
+        return open_plan(plan_file, plan.scenario).decisions.to_document() == plan.decisions.to_document()
+    except FedflightError:
+        return False
+
+
+def _is_same_flight(earlier: Solution, plan: Solution) -> bool:
+    same_scenario = earlier.scenario.model_copy(update={"training": plan.scenario.training}) == plan.scenario
+    return same_scenario and earlier.decisions.to_document() == plan.decisions.to_document()
+
+
+def _exported_by(*plans: Solution | None) -> Callable[[Path], bool]:
+    """A test of whether a file is what one of these plans exports, for any UAV and autopilot."""
+
+    @cache
+    def contents(suffix: str) -> set[bytes]:
+        from fedflight._export.files import export_texts  # Shapely is slow to import, and saving seldom needs it.
+        from fedflight._export.mission import AUTOPILOTS
+
+        found: set[bytes] = set()
+        for plan in filter(None, plans):
+            for autopilot in AUTOPILOTS if suffix in MISSIONS else [None]:
+                with suppress(FedflightError):
+                    texts, _ = export_texts(timeline_of(plan, "exported"), Path(f"mission{suffix}"), autopilot)
+                    found |= {text.encode() for text in texts.values()}
+        return found
+
+    return lambda file: file.read_bytes() in contents(file.suffix.lower())
+
+
+def _remove(outputs: Outputs, files: list[Path]) -> None:
+    for file in files:
+        file.unlink()
+    if files:
+        outputs.warnings.append(f"Removed {listed(files)} from {files[0].parent}: it came from the earlier plan.")
+
+
+def _set_aside(outputs: Outputs, files: list[Path]) -> None:
+    """Folders are numbered, so that nothing that was set aside before is replaced."""
+    if not files:
+        return
+    folders = (files[0].parent / SUPERSEDED / str(number) for number in count(1))
+    folder = next(folder for folder in folders if not any((folder / file.name).exists() for file in files))
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        file.rename(folder / file.name)
+    outputs.warnings.append(f"Moved {listed(files)} to {folder}: it is not of this plan.")
