@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint lock
+.PHONY: demo test test-minimum lint lock
 
 demo: $(INSTALLED)
 	$(BIN)/fedflight run examples/orchard/scenario.toml -o out/demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# Tests the oldest versions that pyproject.toml allows, in a venv of its own. TESTS="tests/export -x" narrows it.
+test-minimum: build/minimum/installed
+	build/minimum/bin/pytest -q $(TESTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -25,4 +29,10 @@ lock:
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c requirements.lock -e ".[train,cluster,flower,dev]"
+	touch $@
+
+build/minimum/installed: pyproject.toml scripts/minimum_versions.py
+	$(PYTHON) -m venv build/minimum
+	$(PYTHON) scripts/minimum_versions.py > build/minimum/constraints.txt
+	build/minimum/bin/pip install -q -c build/minimum/constraints.txt -e ".[train,cluster,dev]"
 	touch $@
