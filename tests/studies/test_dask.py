@@ -1,14 +1,17 @@
-"""Real schedulers and worker processes, all on the loopback interface."""
+"""Real worker processes: local ones, which open no port, and a Dask cluster on the loopback interface."""
 
 import importlib.util
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 import tomli_w
 from support.processes import PATIENCE_S, Family, free_port
@@ -86,7 +89,7 @@ def test_dask_gives_the_same_results_on_one_worker_and_on_two_that_lack_the_user
     with subprocess.Popen([sys.executable, "script.py"], cwd=project) as script, Family(script.pid) as family:
         family.watch_until(lambda: script.poll() is not None, "the script")
         assert script.returncode == 0
-        family.assert_kept_to_loopback_and_gone()
+        family.assert_opened_no_port_and_gone()
 
     spec = importlib.util.spec_from_file_location("my_scheduler", project / "my_scheduler.py")
     module = importlib.util.module_from_spec(spec)
@@ -111,14 +114,48 @@ def test_dask_loses_no_run_when_a_worker_is_killed(tmp_path, scheduler):
     assert [outcome.value for outcome in outcomes] == table.value
 
 
-def test_dask_blames_only_the_run_that_always_kills_its_worker(tmp_path, monkeypatch):
-    def deadly(number):
-        return number or os.kill(os.getpid(), signal.SIGKILL)
+def test_local_workers_blame_only_the_run_that_always_kills_its_worker(tmp_path):
+    def deadly(number, table):
+        if number == 0 or (number == 2 and not (tmp_path / "died").exists()):
+            (tmp_path / ("died" if number else "doomed")).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return table[number]
 
-    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+    table = Shared([0, 10, 20, 30])
     with Runner(tmp_path, workers=1) as runner:
-        outcomes = runner.run([Unit(deadly, {"number": number}) for number in range(4)])
-    assert [outcome.value or outcome.error_type for outcome in outcomes] == ["KilledWorker", 1, 2, 3]
+        outcomes = runner.run([Unit(deadly, {"number": number, "table": table}) for number in range(4)])
+    assert [outcome.value or outcome.error_type for outcome in outcomes] == ["KilledWorker", 10, 20, 30]
+
+
+def test_local_workers_run_at_once_and_serve_every_batch(tmp_path):
+    def meet(batch, number):
+        (tmp_path / f"{batch}-{number}").touch()
+        while not (tmp_path / f"{batch}-{1 - number}").exists():
+            time.sleep(0.01)
+        return os.getpid()
+
+    with Runner(tmp_path, workers=2, time_limit_s=PATIENCE_S) as runner:
+        batches = [runner.run([Unit(meet, {"batch": batch, "number": n}) for n in (0, 1)]) for batch in "ab"]
+    first, second = ({outcome.value for outcome in outcomes} for outcomes in batches)
+    assert first == second and len(first) == 2 and not any(map(psutil.pid_exists, first))
+
+
+def test_local_workers_are_stopped_at_the_time_limit(tmp_path):
+    with Runner(tmp_path, workers=1, time_limit_s=1) as runner:
+        assert runner.run([Unit(lambda: time.sleep(10**6))]) == [None]
+
+
+@pytest.mark.parametrize("fault", ["start", "load"])
+def test_a_fault_of_the_local_workers_is_not_stored_as_the_runs(tmp_path, monkeypatch, fault):
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("no number",)
+
+    if fault == "start":
+        monkeypatch.setattr(sys, "executable", shutil.which("false"))
+    with pytest.raises(fedflight.FedflightError, match=f"not {fault}"), Runner(tmp_path, workers=1) as runner:
+        runner.run([Unit(dict, {"value": Unloadable()})])
+    assert not list(tmp_path.rglob("*.json"))
 
 
 def test_dask_draws_units_only_as_workers_need_them_and_leaves_nothing_on_the_cluster(tmp_path, scheduler):
@@ -137,23 +174,23 @@ def test_dask_draws_units_only_as_workers_need_them_and_leaves_nothing_on_the_cl
     assert not [name for name in plugins if name.startswith("fedflight")]
 
 
-def test_dask_repeats_no_stored_run_after_the_client_is_killed(project):
+def test_local_workers_repeat_no_stored_run_after_the_client_is_killed(project):
     with start_sweep(project, "--workers", "2") as first, Family(first.pid) as family:
         family.watch_until(lambda: stored_seeds(project), "a stored run")
         first.kill()
-        family.assert_kept_to_loopback_and_gone()
+        family.assert_opened_no_port_and_gone()
     stored = stored_seeds(project)
     (project / "started.log").unlink()
     (project / "gate").touch()
     with start_sweep(project, "--workers", "2") as second, Family(second.pid) as family:
         family.watch_until(lambda: second.poll() is not None, "the second sweep")
-        family.assert_kept_to_loopback_and_gone()
+        family.assert_opened_no_port_and_gone()
         summary = json.loads(second.stdout.read())
     assert (summary["reused"], summary["statuses"]) == (len(stored), {"feasible": 6})
     assert sorted(map(int, (project / "started.log").read_text().split())) == sorted(set(range(6)) - stored)
 
 
-def test_dask_sweep_stops_on_ctrl_c_and_says_how_to_go_on(project):
+def test_local_sweep_stops_on_ctrl_c_and_says_how_to_go_on(project):
     # A shell starts background jobs with Ctrl-C ignored, and the sweep would inherit that.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     sweep = start_sweep(project, "--workers", "1")
@@ -162,7 +199,7 @@ def test_dask_sweep_stops_on_ctrl_c_and_says_how_to_go_on(project):
         family.watch_until(lambda: (project / "started.log").exists(), "a run to start")
         sweep.send_signal(signal.SIGINT)
         _, messages = sweep.communicate(timeout=PATIENCE_S)
-        family.assert_kept_to_loopback_and_gone()
+        family.assert_opened_no_port_and_gone()
     assert sweep.returncode == 130 and "run this again" in messages and "Traceback" not in messages
 
 

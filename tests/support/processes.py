@@ -65,4 +65,11 @@ class Family:
 
     def assert_kept_to_loopback_and_gone(self):
         assert self.hosts == {"127.0.0.1"}
+        self._wait_until_gone()
+
+    def assert_opened_no_port_and_gone(self):
+        assert len(self.members) > 1 and not self.hosts
+        self._wait_until_gone()
+
+    def _wait_until_gone(self):
         wait_until(lambda: not self.alive(), "every process to end", patience_s=60)

@@ -1,52 +1,26 @@
-"""The client's side of Dask: starting local workers, connecting, and keeping a short queue of units in flight."""
+"""Runs units on the user's own Dask cluster: connecting, and keeping a short queue of them in flight."""
 
-import os
+import pickle
 import queue
-import subprocess
-import sys
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import chain
+from typing import Any
 
-from dask.system import CPU_COUNT
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 from distributed.comm import parse_address, parse_host_port
 
 from fedflight._core.errors import FedflightError, InputError
-from fedflight._studies import local_cluster
-from fedflight._studies.shipping import Parcel, execute_packed, pack
-from fedflight._studies.units import VERSION, Outcome, Shared, Unit
+from fedflight._studies.shipping import WORKER_DIED, Keep, Report, pack
+from fedflight._studies.units import VERSION, Outcome, Shared, Unit, execute
 
 _POLL_S = 0.5
 # Enough that a worker has its next unit at hand while the client stores the last.
 _UNITS_PER_THREAD = 3
-_WORKER_DIED = Outcome(
-    error="Each worker that took this run died. It may crash, or need more memory than there is.",
-    error_type="KilledWorker",
-)
-
-Keep = Callable[[Unit, Outcome], None]
-Report = Callable[[str], None]
-
-
-@contextmanager
-def local_scheduler(workers: int | None, most: int) -> Iterator[str]:
-    """The address of a new scheduler with single-threaded workers, all on the loopback interface."""
-    command = [sys.executable, "-P", "-m", local_cluster.__name__, str(workers or min(CPU_COUNT, most))]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(path or "." for path in sys.path)}
-    # In a session of its own it does not hear Ctrl-C, which is this process's to answer.
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment, start_new_session=True
-    ) as host:
-        try:
-            if not (address := next(iter(host.stdout or ()), "").strip()):
-                raise FedflightError("The local workers did not start. With 0 workers, runs stay in this process.")
-            yield address
-        finally:
-            host.communicate()
 
 
 @contextmanager
@@ -84,7 +58,7 @@ class Cluster:
             # Dask blames every unit that was queued on a worker that died, so each suspect is tried again alone.
             for suspect in self._run(chain([first], rest), keep, report, deadline):
                 if self._run(iter([suspect]), keep, report, deadline):
-                    keep(suspect, _WORKER_DIED)
+                    keep(suspect, WORKER_DIED)
         except (OSError, CancelledError) as error:
             raise FedflightError(
                 f"The Dask scheduler was lost ({error}). Finished runs are stored: run this again to go on."
@@ -141,6 +115,26 @@ class Cluster:
             self._client.register_plugin(Parcel(pack(shared.value)), name=name)
             self._parcels[shared.digest] = name
         return self._parcels[shared.digest]
+
+
+class Parcel(WorkerPlugin):
+    """A shared input. The scheduler gives a plugin to every worker, also to one that joins or restarts later."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed = packed
+
+    @cached_property
+    def value(self) -> Any:
+        return pickle.loads(self._packed)
+
+
+def execute_packed(version: str, packed: bytes, parcels: Mapping[str, str]) -> Outcome:
+    """What this raises is a fault of the cluster's set-up, not of the unit, and so is never stored."""
+    if version != VERSION:
+        raise RuntimeError(f"it has fedflight {VERSION}, and the client has {version}")
+    function, inputs = pickle.loads(packed)
+    plugins: Mapping[str, Any] = get_worker().plugins
+    return execute(function, inputs | {name: plugins[parcel].value for name, parcel in parcels.items()})
 
 
 def _outcome(future: Future) -> Outcome | None:

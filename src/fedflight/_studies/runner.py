@@ -1,21 +1,23 @@
-"""Runs whichever units are not stored yet, in this process or on Dask workers, and stores each as it ends."""
+"""Runs whichever units are not stored yet, in this process or on workers, and stores each as it ends."""
 
 import math
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from fedflight._core.errors import InputError, require_extra
+from fedflight._core.storage import require_folder
 from fedflight._studies.store import Store
 from fedflight._studies.units import Outcome, Unit, execute
 
 if TYPE_CHECKING:
     from fedflight._studies.cluster import Cluster
+    from fedflight._studies.local_workers import LocalWorkers
 
 MAX_WORKERS = 256
 
@@ -49,7 +51,7 @@ class Runner:
         self._workers, self._scheduler, self._most_units = workers, scheduler, most_units
         self._deadline = time.monotonic() + (time_limit_s or math.inf)
         self._retry_failed = retry_failed
-        self._cluster: Cluster | None = None
+        self._cluster: Cluster | LocalWorkers | None = None
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
@@ -104,15 +106,22 @@ class Runner:
                 self.reused += 1
                 report()
 
-    def _connect(self) -> "Cluster":
+    def _connect(self) -> "Cluster | LocalWorkers":
         if self._cluster is None:
-            from fedflight._studies.cluster import connect, local_scheduler  # Dask is optional.
-
-            address = self._scheduler
-            if address is None:
-                address = self._resources.enter_context(local_scheduler(self._workers, self._most_units))
-            self._cluster = self._resources.enter_context(connect(address))
+            self._cluster = self._resources.enter_context(self._open_workers())
         return self._cluster
+
+    def _open_workers(self) -> "AbstractContextManager[Cluster | LocalWorkers]":
+        """Both kinds need the `cluster` extra, so they are imported here."""
+        if self._scheduler is not None:
+            from fedflight._studies.cluster import connect
+
+            return connect(self._scheduler)
+        from dask.system import CPU_COUNT  # It heeds a container's share of the cores.
+
+        from fedflight._studies.local_workers import LocalWorkers
+
+        return closing(LocalWorkers(self._workers or min(CPU_COUNT, self._most_units)))
 
 
 def _execute_here(unit: Unit) -> Outcome:
@@ -145,6 +154,7 @@ def _insisting_on_interrupts() -> Iterator[None]:
 def _require_sane(folder: Path, workers: int | None, scheduler: str | None, time_limit_s: float | None) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: this is not a folder, so results cannot be stored in it. Name another.")
+    require_folder(folder / "runs")
     if workers is not None and scheduler is not None:
         raise InputError("Give a number of local workers or a scheduler, not both: a cluster has its own workers.")
     if workers is not None and not 0 <= workers <= MAX_WORKERS:

@@ -1,16 +1,23 @@
-"""How a unit gets to a worker that shares no disk with the client, and what the worker does with it."""
+"""How a unit gets to a worker, which may be unable to import the user's code."""
 
 import pickle
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
-from distributed import WorkerPlugin, get_worker
 
 from fedflight._core.errors import InputError
 from fedflight._core.fingerprint import Fingerprint
-from fedflight._studies.units import VERSION, Outcome, execute
+from fedflight._studies.units import Outcome, Unit
+
+WORKER_DIED = Outcome(
+    error="Each worker that took this run died. It may crash, or need more memory than there is.",
+    error_type="KilledWorker",
+)
+
+# How workers hand the client a finished unit, and a note for its progress display.
+Keep = Callable[[Unit, Outcome], None]
+Report = Callable[[str], None]
 
 
 def pack(value: Any) -> bytes:
@@ -29,23 +36,3 @@ def pack(value: Any) -> bytes:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
-
-
-class Parcel(WorkerPlugin):
-    """A shared input. The scheduler gives a plugin to every worker, also to one that joins or restarts later."""
-
-    def __init__(self, packed: bytes) -> None:
-        self._packed = packed
-
-    @cached_property
-    def value(self) -> Any:
-        return pickle.loads(self._packed)
-
-
-def execute_packed(version: str, packed: bytes, parcels: Mapping[str, str]) -> Outcome:
-    """What this raises is a fault of the cluster's set-up, not of the unit, and so is never stored."""
-    if version != VERSION:
-        raise RuntimeError(f"it has fedflight {VERSION}, and the client has {version}")
-    function, inputs = pickle.loads(packed)
-    plugins: Mapping[str, Any] = get_worker().plugins
-    return execute(function, inputs | {name: plugins[parcel].value for name, parcel in parcels.items()})
