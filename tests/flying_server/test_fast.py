@@ -108,10 +108,8 @@ def test_laps_and_equal_visits_are_honoured(laps, equal_visits):
 
 
 def test_a_plan_is_found_when_time_and_battery_barely_allow_a_known_one():
-    # This scenario shows the documented limit of speed = "best": no plan is found with 0.2% to spare.
-    known_miss = random_scenario(404)
+    room = 1.002
     for document, result in planned(20, 400):
-        room = 1.01 if document == known_miss else 1.002
         known = evaluate(Problem(result.scenario), result.decisions)
         battery_j = room * known.battery_j / (1 - result.scenario.uav.reserve)
         limits = {"mission.max_duration": f"{room * known.duration_s} s", "uav.battery": f"{battery_j} J"}

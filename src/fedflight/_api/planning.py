@@ -37,7 +37,7 @@ def plan(
     from fedflight._missions.solve import solve  # Numba is slow to import, and checking does not need it.
 
     options: dict[str, Any] = {"seed": seed, "gap": gap, "time_limit_s": time_limit_s, "on_progress": on_progress}
-    return as_result(solve(load_scenario(scenario), method, **options))
+    return as_result(solve(load_scenario(scenario), method, finds_remedies=True, **options))
 
 
 def check(plan: PlanSource, scenario: ScenarioSource | None = None) -> Verdict:

@@ -32,7 +32,7 @@ class FalseProof(FedflightError):
 class Infeasible(FedflightError):
     """It is proved that no plan exists.
 
-    `cause` is the obstacle, and each of `remedies` is a single change that removes it.
+    `cause` is the obstacle, and each of `remedies` is a single change that has been seen to give a checked plan.
     """
 
     exit_status = 3
@@ -43,8 +43,13 @@ class Infeasible(FedflightError):
         self.remedies = tuple(remedies)
 
     def __str__(self) -> str:
-        remedy = f" Any one of these would remove this obstacle: {', '.join(self.remedies)}." if self.remedies else ""
-        return f"No plan exists: {self.cause}.{remedy}"
+        return f"No plan exists: {self.cause}.{offering(self.remedies)}"
+
+
+def offering(remedies: Sequence[str]) -> str:
+    """A sentence to end a message with, if there are any `remedies`."""
+    opening = "Any one of these" if len(remedies) > 1 else "This change"
+    return f" {opening} gives a plan: {', '.join(remedies)}." if remedies else ""
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -17,11 +17,15 @@ Method = Callable[[Any, Search[Any]], Any]
 
 @dataclass(frozen=True)
 class Kind:
-    """`objective` and `unit` say what its plans minimise."""
+    """`objective` and `unit` say what its plans minimise.
+
+    `trial_stages` is how many of the stages that `fast` announces a remedy gets, to give a plan of a small mission.
+    """
 
     package: str
     objective: str
     unit: str
+    trial_stages: int
 
     def part(self, module: str, name: str) -> Any:
         return getattr(import_module(f"{self.package}.{module}"), name)
@@ -44,9 +48,9 @@ class Kind:
 
 
 KINDS = {
-    "flying-server": Kind("fedflight._flying_server", "energy", "J"),
-    "fleet on the link clock": Kind("fedflight._fleet.link_clock", "latency", "s"),
-    "fleet on the mission clock": Kind("fedflight._fleet.mission_clock", "mission time", "s"),
+    "flying-server": Kind("fedflight._flying_server", "energy", "J", trial_stages=5),
+    "fleet on the link clock": Kind("fedflight._fleet.link_clock", "latency", "s", trial_stages=2),
+    "fleet on the mission clock": Kind("fedflight._fleet.mission_clock", "mission time", "s", trial_stages=2),
 }
 
 

@@ -9,10 +9,12 @@ from typing import Any
 from numba.core import event
 
 from fedflight._core.errors import FalseProof, Infeasible, InputError, NoPlanFound, blaming
+from fedflight._core.remedies import NearMiss, Refuted
 from fedflight._core.scenario import Scenario
 from fedflight._core.search import DEFAULT_GAP, Progress, Search, bound_under
 from fedflight._core.verdict import Verdict
 from fedflight._missions.kinds import Method, built_in_method, kind_of
+from fedflight._missions.remedies import with_remedies
 from fedflight._missions.solution import Bound, Solution
 
 
@@ -43,8 +45,12 @@ def solve(
     gap: float = DEFAULT_GAP,
     time_limit_s: float | None = None,
     on_progress: Callable[[Progress], None] | None = None,
+    finds_remedies: bool = False,
 ) -> Solution:
-    """Raises Infeasible or NoPlanFound. A method that returns a plan that breaks a limit gets it back marked so."""
+    """Raises Infeasible or NoPlanFound. A method that returns a plan that breaks a limit gets it back marked so.
+
+    Remedies take further plans to find, so only a caller that shows them should ask for them.
+    """
     _require_sane(seed, gap, time_limit_s)
     kind = kind_of(scenario)
     run = built_in_method(scenario, method) if isinstance(method, str) else partial(_without_its_bound, method)
@@ -71,8 +77,11 @@ def solve(
         check_any, seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=on_progress, clock=clock
     )
     with event.install_listener("numba:compiler_lock", clock):
-        refute(problem)
-        last = _run(partial(run, scenario, search), partial(certify, problem, search), search)
+        try:
+            refute(problem)
+            last = _run(partial(run, scenario, search), partial(certify, problem, search), search)
+        except (Refuted, NearMiss) as refusal:
+            raise (with_remedies(refusal, scenario, search) if finds_remedies else refusal.plain()) from None
     decisions = typed(last if search.best is None else search.best)
     verdict = check_any(decisions)
     return Solution(

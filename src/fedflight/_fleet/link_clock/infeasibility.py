@@ -1,23 +1,21 @@
-"""Proofs that no plan exists on the link clock, each with the smallest changes that remove its obstacle."""
+"""Proofs that no plan exists on the link clock. docs/fleet-link-clock.md gives each argument."""
+
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from fedflight._core import units
 from fedflight._core.arrays import Array
-from fedflight._core.errors import Infeasible
-from fedflight._fleet.infeasibility import refute_too_few_targets
+from fedflight._core.remedies import NearMiss, Obstacle, Refuted, Setting, at_sites, names, refute_in_turn
+from fedflight._core.slack import LENIENCE, PLACE_M
+from fedflight._fleet.infeasibility import fewer_rounds, link_settings, radar_settings, too_few_targets
 from fedflight._fleet.link_clock.floors import sample_floor_j, upload_floor_j
 from fedflight._fleet.link_clock.problem import Problem
-from fedflight._fleet.remedies import lower_min_sinr, names, quantity, raise_for_uavs, rounded
-from fedflight._numerics.matching import bottleneck_matching, crowded_rows, matched_cost
+from fedflight._numerics.matching import crowded_rows, matched_cost
 
 
 def refute(problem: Problem) -> None:
-    refute_too_few_targets(problem)
-    _refute_weak_uplink(problem)
-    _refute_weak_downlink(problem)
-    _refute_radar_range(problem)
-    _refute_energy_floor(problem)
+    refute_in_turn(problem, (too_few_targets, _weak_link, _targets_out_of_range, _energy_floor))
 
 
 def pooled_budget_share(problem: Problem, weight: Array) -> float:
@@ -31,94 +29,80 @@ def pooled_budget_share(problem: Problem, weight: Array) -> float:
     return float((sensing_j + problem.rounds * weight @ upload_floor_j(problem)) / (weight @ problem.budget_j))
 
 
-def refute_budget_share(problem: Problem, least: float, enough: float) -> None:
-    """In every schedule some UAV's floors take `least` times its budget, and in some one none takes over `enough`."""
-    if least < 1:
-        return
-    if np.ptp(problem.budget_j) == 0:
-        enough_j = enough * problem.budget_j[0]
-        remedy = raise_for_uavs(problem, "energy_budget_j", np.arange(problem.uavs), enough_j, units.ENERGY)
-    else:
-        remedy = f"{rounded(enough, up=True):g} times each UAV's energy_budget"
-    raise Infeasible(
-        "the UAVs cannot all sense their nearest targets, and however they take turns, one of them needs at least "
-        f"{100 * (least - 1):.3g}% more than its energy_budget",
-        [remedy],
+def refute_budget_share(problem: Problem, share: float) -> None:
+    """Raises Refuted if that is too much: in every schedule, some UAV's floors take `share` times its budget."""
+    if share > LENIENCE * _floor_slack(problem):
+        cause = (
+            "the UAVs cannot all sense their nearest targets, and however they take turns, one of them needs at least "
+            f"{100 * (share - 1):.3g}% more than its energy_budget"
+        )
+        raise Refuted(Obstacle(cause, _energy_settings(problem, range(problem.uavs))))
+
+
+def over_budget(problem: Problem, share: float) -> NearMiss:
+    """The error for a search in whose best schedule some UAV's floors take `share` times its budget."""
+    cause = (
+        f"No plan was found: in the best schedule tried, a UAV needs {100 * (share - 1):.3g}% more than its "
+        "energy_budget, however slowly it works. One may still exist."
     )
+    return NearMiss(Obstacle(cause, _energy_settings(problem, range(problem.uavs))))
 
 
-def _refute_weak_uplink(problem: Problem) -> None:
-    """The first slot is at home, which is also the farthest from the base that the best path goes."""
-    gain = problem.uplink_gain(problem.best_paths_m)[:, 0]
-    snr = gain * problem.max_power_w
-    weak = np.flatnonzero(snr < problem.min_sinr)
-    if len(weak):
-        raise Infeasible(
-            f"{problem.ids[snr.argmin()]} starts its upload from home, where full power gives an SINR of "
-            f"{units.to_db(snr.min()):.2f} dB, and radio.min_sinr is {units.to_db(problem.min_sinr):.2f} dB",
-            [
-                raise_for_uavs(problem, "max_power_w", weak, problem.min_sinr / gain[weak].min(), units.POWER),
-                lower_min_sinr(snr.min()),
-            ],
-        )
+def _weak_link(problem: Problem) -> Obstacle | None:
+    """An upload starts at home, and the download is best heard as near to the base as the slots allow."""
+    home_m = np.hypot(*(problem.homes_m - problem.base_m).T)
+    nearest_m = home_m - (problem.slots - 1) * problem.max_step_m * LENIENCE
+    home_loss, nearest_loss = (
+        problem.radio.loss(np.maximum(ground_m - PLACE_M, 0), problem.altitude_m) for ground_m in (home_m, nearest_m)
+    )
+    up = problem.max_power_w / problem.uplink_noise_w / home_loss
+    down = problem.base.max_power_w / problem.downlink_noise_w / nearest_loss
+    if up.min() * LENIENCE < problem.min_sinr:
+        cause, snr = f"{problem.ids[up.argmin()]} starts its upload from home, where full power gives", up.min()
+    elif down.min() * LENIENCE < problem.min_sinr:
+        cause = f"as near as {problem.ids[down.argmin()]} can fly, the base's full power reaches it with"
+        snr = down.min()
+    else:
+        return None
+    cause += f" an SINR of {units.to_db(snr):.2f} dB, and radio.min_sinr is {units.to_db(problem.min_sinr):.2f} dB"
+    return Obstacle(cause, link_settings(problem, np.flatnonzero(up < problem.min_sinr)))
 
 
-def _refute_weak_downlink(problem: Problem) -> None:
-    gain = problem.downlink_gain(problem.best_paths_m)
-    snr = gain.min() * problem.base.max_power_w
-    if snr < problem.min_sinr:
-        raise Infeasible(
-            f"as near as {problem.ids[gain.argmin()]} can fly, the base's full power reaches it with an SINR of "
-            f"{units.to_db(snr):.2f} dB, and radio.min_sinr is {units.to_db(problem.min_sinr):.2f} dB",
-            [
-                f"base.max_power >= {quantity(problem.min_sinr / gain.min(), units.POWER, up=True)}",
-                lower_min_sinr(snr),
-            ],
-        )
-
-
-def _refute_radar_range(problem: Problem) -> None:
+def _targets_out_of_range(problem: Problem) -> Obstacle | None:
     """Hall's condition: some UAVs have fewer targets in range, between them, than there are of them."""
-    crowd = crowded_rows(problem.in_range)
-    if not len(crowd):
-        return
-    need_w = np.where(problem.in_range, 0, min(problem.radar.min_snr, 1e100) / problem.radar_gains)
-    matched_w = _bottleneck_costs(need_w)
-    snr = -_bottleneck_costs(-problem.radar_gains * problem.max_sensing_power_w[:, None]).max()
+    if not len(crowd := crowded_rows(problem.in_range)):
+        return None
     who = names([problem.ids[u] for u in crowd])
     reach = f"{who} has no target" if len(crowd) == 1 else f"the {len(crowd)} UAVs {who} share only {len(crowd) - 1}"
-    more_power = raise_for_uavs(problem, "max_sensing_power_w", np.flatnonzero(matched_w), matched_w.max(), units.POWER)
-    raise Infeasible(
-        f"each UAV needs a target of its own, and {reach} within the radar's range",
-        [
-            *[more_power] * bool(matched_w.max() < units.LARGEST),
-            f"radar.min_rate <= {quantity(float(problem.radar.rate_bps(snr)), units.DATA_RATE, up=False)}",
-        ],
-    )
+    cause = f"each UAV needs a target of its own, and {reach} within the radar's range"
+    # Behind one crowd there may be others, of any UAVs.
+    is_only_crowd = not len(crowded_rows(np.delete(problem.in_range, crowd[0], axis=0)))
+    return Obstacle(cause, radar_settings(problem, crowd if is_only_crowd else range(problem.uavs)))
 
 
-def _refute_energy_floor(problem: Problem) -> None:
-    """Each UAV alone, on its nearest target. The floor itself is out of reach, or leaves no room for rounding."""
-    upload_j = upload_floor_j(problem)
-    running_j = np.cumsum(upload_j + problem.samples * sample_floor_j(problem).min(axis=1), axis=0)
-    floor_j = running_j[-1]
-    short = np.flatnonzero(floor_j >= problem.budget_j)
-    if not len(short):
-        return
-    worst, rounds = (floor_j / problem.budget_j).argmax(), int((running_j < problem.budget_j).all(axis=1).sum())
+def _energy_floor(problem: Problem) -> Obstacle | None:
+    """Each UAV alone, on its nearest target."""
+    upload_j = problem.rounds * upload_floor_j(problem)
+    floor_j = upload_j + problem.samples.sum(axis=0) * sample_floor_j(problem).min(axis=1)
+    if not len(short := np.flatnonzero(floor_j > problem.budget_j * LENIENCE * _floor_slack(problem))):
+        return None
+    worst = (floor_j / problem.budget_j).argmax()
     need, uploads, budget = (
-        units.format_quantity(energy_j[worst], units.ENERGY)
-        for energy_j in (floor_j, problem.rounds * upload_j, problem.budget_j)
+        units.format_quantity(energy_j[worst], units.ENERGY) for energy_j in (floor_j, upload_j, problem.budget_j)
     )
-    raise Infeasible(
+    return Obstacle(
         f"however slowly it works, {problem.ids[worst]} needs {need}, of which {uploads} is for its uploads, "
         f"and its energy_budget is {budget}",
-        [
-            raise_for_uavs(problem, "energy_budget_j", short, floor_j[short].max(), units.ENERGY),
-            *[f"mission.rounds <= {rounds}"] * (rounds > 0),
-        ],
+        _energy_settings(problem, short),
     )
 
 
-def _bottleneck_costs(cost: Array) -> Array:
-    return cost[np.arange(len(cost)), bottleneck_matching(cost)]
+def _floor_slack(problem: Problem) -> float:
+    """The factor by which a UAV could undercut its floors by straying toward the base as far as `check` forgives."""
+    stray_m = PLACE_M + (problem.slots - 1) * problem.max_step_m * (LENIENCE - 1)
+    return float(np.max(1 + stray_m / problem.altitude_m))
+
+
+def _energy_settings(problem: Problem, uavs: Iterable[int]) -> Iterator[Setting]:
+    yield from at_sites(problem.scenario, "uavs.energy_budget_j", "J", uavs)
+    yield from fewer_rounds(problem)

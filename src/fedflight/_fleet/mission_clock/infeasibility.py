@@ -1,163 +1,144 @@
-"""Proofs that no plan exists on the mission clock, each with the smallest changes that remove its obstacle."""
+"""Proofs that no plan exists on the mission clock. docs/fleet-mission-clock.md gives each argument."""
 
-import math
+from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
 from fedflight._core import units
-from fedflight._core.arrays import Array
-from fedflight._core.errors import Infeasible
-from fedflight._fleet.infeasibility import refute_too_few_targets
+from fedflight._core.arrays import Array, IntArray
+from fedflight._core.remedies import Obstacle, Setting, at_sites, names, refute_in_turn
+from fedflight._core.slack import LENIENCE, PLACE_M, ROUNDING
+from fedflight._fleet.infeasibility import link_settings, radar_settings, too_few_targets
 from fedflight._fleet.mission_clock.access import Access
 from fedflight._fleet.mission_clock.problem import Problem
-from fedflight._fleet.remedies import for_uavs, lower_min_sinr, names, quantity, raise_for_uavs, rounded
 from fedflight._numerics.matching import crowded_rows
-from fedflight._physics.airspace import AirspaceTable
-from fedflight._physics.propulsion import Endurance
+from fedflight._physics.remedies import (
+    HEADWAY,
+    LEAST_RESERVE,
+    MOST_SPEED_MPS,
+    lighter_wind,
+    narrower_margin,
+    wider_airspace,
+)
 
-_MARGIN_BISECTIONS = 14
-_MOST_ZONES_TRIED = 20
-_ROOM_M, _ROOM_OF_MARGIN = 1.0, 0.1
-_JOULES_A_WATT_HOUR = 3600
+# No remedy flies lower than this, since the ground is taken as flat and clear.
+_LOWEST_M = 30.0
 
 
 def refute(problem: Problem) -> None:
     """All but the battery's proof, which is a bound's."""
-    refute_too_few_targets(problem)
-    _refute_wind(problem)
-    _refute_weak_radar(problem)
-    access = Access.of(problem, problem.scenario.airspace)
-    _refute_closed_airspace(problem, access)
-    _refute_weak_links(problem, access.floor_m)
+    refute_in_turn(problem, (too_few_targets, _strong_wind, _weak_radar, _closed_airspace, _weak_link))
 
 
-def battery_remedies(problem: Problem, need_j: Array, unscaled_j: Array | float = 0.0) -> list[str]:
-    """Changes that let each UAV spend `need_j`, of which `unscaled_j` does not depend on its propulsion's power."""
+def short_batteries(problem: Problem, cause: str, need_j: Array) -> Obstacle:
+    """The obstacle of UAVs that must each spend `need_j`."""
     short = np.flatnonzero(need_j > problem.usable_battery_j)
-    battery_j, need_j, usable_j = problem.each("battery_j")[short], need_j[short], problem.usable_battery_j[short]
-    drones = [problem.scenario.uavs.each("propulsion")[u] for u in short]
-    hover_s = np.array([drone.hover_time_s for drone in drones if isinstance(drone, Endurance)])
-    unscaled_j, remedies = np.broadcast_to(unscaled_j, problem.uavs)[short], []
-    # A drone that is known by its hover time would draw as much more as its battery grew.
-    if not len(hover_s):
-        least_wh = rounded(np.max(need_j / (1 - problem.each("reserve")[short])) / _JOULES_A_WATT_HOUR, up=True)
-        remedies.append(for_uavs(problem, "battery_j", short, f"battery >= {least_wh:.12g} Wh"))
-    elif len(hover_s) == len(short) and (usable_j > unscaled_j).all():
-        least = quantity(np.max(hover_s * (need_j - unscaled_j) / (usable_j - unscaled_j)), units.TIME, up=True)
-        remedies.append(for_uavs(problem, "propulsion", short, f"propulsion.hover_time >= {least}"))
-    if (reserve := math.floor(1000 * np.min(1 - need_j / battery_j)) / 1000) >= 0:
-        remedies.append(for_uavs(problem, "reserve", short, f"reserve <= {reserve:g}"))
-    return remedies
+
+    def stands(other: Problem) -> bool:
+        is_same_wind = other.wind_speed_mps == problem.wind_speed_mps
+        return is_same_wind and bool(np.any(need_j > other.usable_battery_j))
+
+    return Obstacle(cause, _battery_settings(problem, short), stands)
 
 
-def _refute_wind(problem: Problem) -> None:
-    """At the wind's own speed a UAV can just hold its place, but it can never come back from another."""
-    wind_mps = problem.scenario.wind.speed_mps if problem.scenario.wind else 0.0
-    senses_at_home = (problem.homes_m[:, None] == problem.targets_m).all(axis=-1).any(axis=1)
-    beaten = np.flatnonzero((problem.max_speed_mps < wind_mps) | (problem.max_speed_mps == wind_mps) & ~senses_at_home)
-    if not len(beaten):
-        return
+def near_miss(problem: Problem, short: IntArray) -> Obstacle:
+    """What kept a search from a plan, if its most frugal schedule drains the batteries of the UAVs in `short`."""
+    if len(short):
+        who = names([problem.ids[u] for u in short])
+        cause = f"No plan was found within the battery of {who}, though one may still exist."
+        return Obstacle(cause, _battery_settings(problem, short))
+    limits = {
+        "between the wind and their top speed": problem.wind_speed_mps * HEADWAY > problem.max_speed_mps.min(),
+        "in the open airspace": not problem.scenario.airspace.is_open,
+        "within the reach that radio.min_sinr leaves": problem.radio.min_sinr,
+    }
+    where = ", or ".join(limit for limit, applies in limits.items() if applies)
+    cause = f"No plan was found, though one may still exist{f': the UAVs have next to no room {where}' * bool(where)}."
+    links = link_settings(problem, range(problem.uavs)) if problem.radio.min_sinr else ()
+    return Obstacle(cause, [*_wind_settings(problem), narrower_margin(problem.scenario), *links])
+
+
+def _battery_settings(problem: Problem, short: IntArray) -> Iterator[Setting]:
+    scenario = problem.scenario
+    yield from at_sites(scenario, "uavs.charge_j", "Wh", short, to=problem.each("battery_j")[short].min())
+    yield from at_sites(scenario, "uavs.battery_j", "Wh", short)
+    yield from at_sites(scenario, "uavs.reserve", "", short, to=LEAST_RESERVE, is_raised=False)
+    yield lighter_wind(scenario, problem.max_speed_mps.min())
+
+
+def _strong_wind(problem: Problem) -> Obstacle | None:
     slowest = int(problem.max_speed_mps.argmin())
-    remedies = [f"wind.speed <= {quantity(problem.max_speed_mps[slowest], units.SPEED, up=False)}"]
-    if all(problem.flights[u].curve.top_speed_mps >= rounded(wind_mps, up=True) for u in beaten):
-        remedies.append(raise_for_uavs(problem, "max_speed_mps", beaten, wind_mps, units.SPEED))
-    raise Infeasible(
-        f"the wind blows at {wind_mps:.4g} m/s, and {problem.ids[slowest]} cannot fly against it with a top "
-        f"airspeed of {problem.max_speed_mps[slowest]:.4g} m/s",
-        remedies,
+    if problem.wind_speed_mps * (1 + ROUNDING) < problem.max_speed_mps[slowest]:
+        return None
+    return Obstacle(
+        f"the wind blows at {problem.wind_speed_mps:.4g} m/s, and {problem.ids[slowest]} cannot fly against it with a "
+        f"top airspeed of {problem.max_speed_mps[slowest]:.4g} m/s",
+        _wind_settings(problem),
     )
 
 
-def _refute_weak_radar(problem: Problem) -> None:
-    rate_bps, radar = problem.radar_rate_bps(problem.max_sensing_power_w), problem.radar
-    weak = np.flatnonzero(rate_bps < radar.min_rate_bps)
-    if not len(weak):
-        return
-    worst, least_w = int(rate_bps.argmin()), radar.min_snr / problem.echo_snr_per_w[weak]
-    # The echo falls with the fourth power of the altitude.
-    highest_m = np.min(problem.altitude_m[weak] * (problem.max_sensing_power_w[weak] / least_w) ** 0.25)
-    remedies = [f"radar.min_rate <= {quantity(rate_bps[worst], units.DATA_RATE, up=False)}"]
-    if least_w.max() < units.LARGEST:
-        remedies += [
-            raise_for_uavs(problem, "max_sensing_power_w", weak, least_w.max(), units.POWER),
-            for_uavs(problem, "altitude_m", weak, f"altitude <= {quantity(highest_m, units.LENGTH, up=False)}"),
-        ]
-    got, wanted = (units.format_quantity(rate, units.DATA_RATE) for rate in (rate_bps[worst], radar.min_rate_bps))
-    raise Infeasible(
+def _wind_settings(problem: Problem) -> Iterator[Setting]:
+    least_mps = HEADWAY * problem.wind_speed_mps
+    if len(slow := np.flatnonzero(problem.max_speed_mps < least_mps)):
+        top_mps = min(MOST_SPEED_MPS, *(problem.flights[u].curve.top_speed_mps for u in slow))
+        yield lighter_wind(problem.scenario, problem.max_speed_mps.min())
+        yield from at_sites(problem.scenario, "uavs.max_speed_mps", "m/s", slow, to=top_mps, above=least_mps)
+
+
+def _weak_radar(problem: Problem) -> Obstacle | None:
+    rate_bps, least_bps = problem.radar_rate_bps(problem.max_sensing_power_w), problem.radar.min_rate_bps
+    if not len(weak := np.flatnonzero(rate_bps * LENIENCE < least_bps)):
+        return None
+    worst = int(rate_bps.argmin())
+    got, wanted = (units.format_quantity(rate, units.DATA_RATE) for rate in (rate_bps[worst], least_bps))
+    lower = at_sites(problem.scenario, "uavs.altitude_m", "m", weak, to=_LOWEST_M, is_raised=False)
+    return Obstacle(
         f"straight above a target and at full power, {problem.ids[worst]} senses at {got}, "
         f"and radar.min_rate is {wanted}",
-        remedies,
+        chain(radar_settings(problem, weak), lower),
     )
 
 
-def _refute_closed_airspace(problem: Problem, access: Access) -> None:
-    airspace = problem.scenario.airspace
-    if airspace.is_open or not (cause := _airspace_obstacle(problem, access)):
-        return
-
-    def clears(changed: AirspaceTable) -> bool:
-        return not _airspace_obstacle(problem, Access.of(problem, changed))
-
-    remedies = []
-    if airspace.margin_m and clears(airspace.model_copy(update={"margin_m": 0.0})):
-        low_m, high_m = 0.0, airspace.margin_m
-        for _ in range(_MARGIN_BISECTIONS):
-            middle_m = (low_m + high_m) / 2
-            opens = clears(airspace.model_copy(update={"margin_m": middle_m}))
-            low_m, high_m = (middle_m, high_m) if opens else (low_m, middle_m)
-        remedies.append(f"airspace.margin <= {max(math.ceil(10 * low_m - 1.1), 0) / 10:g} m")
-    for zone in airspace.no_fly[:_MOST_ZONES_TRIED]:
-        if clears(airspace.model_copy(update={"no_fly": tuple(z for z in airspace.no_fly if z is not zone)})):
-            remedies.append(f"leaving out the no-fly zone {zone.id}")
-    if airspace.fence and clears(airspace.model_copy(update={"fence": None})):
-        remedies.append("a wider airspace.fence")
-    shut = np.flatnonzero(~access.home_is_open)
-    remedies.append(
-        f"a home in open airspace for {names([problem.ids[u] for u in shut])}"
-        if len(shut)
-        else "more targets within their reach"
-    )
-    raise Infeasible(cause, remedies)
-
-
-def _airspace_obstacle(problem: Problem, access: Access) -> str | None:
+def _closed_airspace(problem: Problem) -> Obstacle | None:
+    scenario = problem.scenario
+    if scenario.airspace.is_open:
+        return None
+    access = Access.of(problem, scenario.airspace)
     if len(shut := np.flatnonzero(~access.home_is_open)):
-        return f"the home of {names([problem.ids[u] for u in shut])} lies in closed airspace or within its margin"
-    if len(crowd := crowded_rows(access.can_sense)):
-        who = names([problem.ids[u] for u in crowd])
-        left = f"{who} none" if len(crowd) == 1 else f"the {len(crowd)} UAVs {who} only {len(crowd) - 1}"
-        return f"each UAV needs a target of its own, and the open airspace leaves {left}"
-    return None
+        cause = f"the home of {names([problem.ids[u] for u in shut])} lies in closed airspace or within its margin"
+        return Obstacle(cause, wider_airspace(scenario, problem.homes_m[[shut[0], shut[0]]]))
+    if not len(crowd := crowded_rows(access.can_sense)):
+        return None
+    who = names([problem.ids[u] for u in crowd])
+    left = f"{who} none" if len(crowd) == 1 else f"the {len(crowd)} UAVs {who} only {len(crowd) - 1}"
+    home_m, closed_m = problem.homes_m[crowd[0]], problem.targets_m[~access.can_sense[crowd].any(axis=0)]
+    nearest_m = closed_m[np.hypot(*(closed_m - home_m).T).argmin()]
+    return Obstacle(
+        f"each UAV needs a target of its own, and the open airspace leaves {left}. More targets within their reach "
+        "would help",
+        wider_airspace(scenario, np.stack([home_m, nearest_m])),
+    )
 
 
-def _refute_weak_links(problem: Problem, floor_m: Array) -> None:
-    min_sinr, base = problem.radio.min_sinr, problem.scenario.base
-    if not min_sinr:
-        return
-
-    def snrs(ground_m: Array) -> list[Array]:
-        return [link.snr / problem.radio.loss(ground_m, problem.altitude_m) for link in problem.full_power_links()]
-
-    link, snr = min(zip(("upload", "download"), snrs(floor_m), strict=True), key=lambda named: named[1].min())
-    if snr.min() >= min_sinr:
-        return
-    # Remedies leave a path some room, as it keeps a little more than the margin from closed airspace.
-    up, down = snrs(floor_m + _ROOM_M + _ROOM_OF_MARGIN * problem.scenario.airspace.margin_m)
-    worst, remedies = int(snr.argmin()), [lower_min_sinr(min(up.min(), down.min()))]
-    if down.min() > min_sinr:
-        weak = np.flatnonzero(up <= min_sinr)
-        least_w = np.max(problem.max_power_w[weak] * min_sinr / up[weak])
-        remedies.append(raise_for_uavs(problem, "max_power_w", weak, least_w, units.POWER))
-    elif up.min() > min_sinr:
-        remedies.append(f"base.max_power >= {quantity(base.max_power_w * min_sinr / down.min(), units.POWER, up=True)}")
+def _weak_link(problem: Problem) -> Obstacle | None:
+    if not (min_sinr := problem.radio.min_sinr):
+        return None
+    floor_m = Access.of(problem, problem.scenario.airspace).floor_m
+    loss = problem.radio.loss(np.maximum(floor_m - PLACE_M, 0), problem.altitude_m)
+    up, down = (link.snr / loss for link in problem.full_power_links())
+    link, snr = ("upload", up) if up.min() <= down.min() else ("download", down)
+    if snr.min() * LENIENCE >= min_sinr:
+        return None
+    worst = int(snr.argmin())
     where = (
         f"{floor_m[worst]:.0f} m from the base, as near as the airspace allows"
         if floor_m[worst]
         else "straight above the base"
     )
-    raise Infeasible(
+    return Obstacle(
         f"even {where}, the {link} of {problem.ids[worst]} has an SINR of {units.to_db(snr[worst]):.2f} dB "
         f"at full power{' after the fade margin' * bool(problem.radio.outage)}, "
         f"and radio.min_sinr is {units.to_db(min_sinr):.2f} dB",
-        remedies,
+        link_settings(problem, np.flatnonzero(up < min_sinr)),
     )

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
+from fedflight._core.remedies import Obstacle, Refuted
 from fedflight._core.search import Search
 from fedflight._flying_server.bounds.computing import least_busy_s, total_compute_s
 from fedflight._flying_server.bounds.length import LengthProof
 from fedflight._flying_server.bounds.tube import flight_and_radio_j
-from fedflight._flying_server.infeasibility.endurance import exceeds_endurance, refute_endurance
+from fedflight._flying_server.infeasibility.flight import Needs, short_endurance
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation.costs import FlightCost, fixed_j, least_radio_j
 from fedflight._flying_server.relaxation.groups import lightest_by_lap
@@ -20,7 +21,7 @@ from fedflight._numerics.touring import SLICE_WORK, TourSearch
 
 _MOST_SLICES = 48
 _SHORTENING_SLICES = 6
-_REMEDY_SLICES = 8
+_SHARPENING_SLICES = 8
 # The search gives up once doubling its work has closed less than this share of the gap that is left.
 _LEAST_PROGRESS = 0.04
 _NEARLY_STRAIGHT = 1e-4
@@ -115,17 +116,15 @@ class Prover:
 
     def _publish(self) -> None:
         cost, length_m = self._cost, self._length_m
-        if exceeds_endurance(self._problem, cost, length_m, self._busy_s):
-            self._refute()
+        if obstacle := short_endurance(self._problem, Needs(cost, length_m, self._busy_s)):
+            raise Refuted(self._sharpened() or obstacle)
         moving_j = cost.least_j(length_m, self._busy_s)
         name = "time" if moving_j > cost.least_j(length_m, 0.0) * (1 + 1e-9) else "tour"
         self._search.prove(self._fixed_j + moving_j + self._radio_j, name)
 
-    def _refute(self) -> None:
-        """A remedy must outlast any later proof, so it is sized for a route that exists."""
-        for _ in range(_REMEDY_SLICES):
-            self._length.advance(SLICE_WORK)
-        enough_m = self._length_m
-        if not self._length.is_closed:
-            enough_m = max(enough_m, self._tours.tour.length_m * self._problem.scenario.learning.laps)
-        refute_endurance(self._problem, self._length_m, enough_m, least_busy_s(self._problem))
+    def _sharpened(self) -> Obstacle | None:
+        """The same obstacle with a truer figure of what is needed, unless the caller has no use for tight bounds."""
+        for _ in range(_SHARPENING_SLICES):
+            if self._search.gap < 1 and not self._search.out_of_time:
+                self._length.advance(SLICE_WORK)
+        return short_endurance(self._problem, Needs(self._cost, self._length_m, least_busy_s(self._problem)))

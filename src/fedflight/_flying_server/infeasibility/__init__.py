@@ -1,26 +1,62 @@
-"""Proofs that no plan exists, with their remedies. docs/flying-server-bounds.md gives each argument.
+"""Proofs that no plan exists. docs/flying-server-bounds.md gives each argument.
 
 Those that need a tour, on the mission's time and the battery, are raised by the bounds.
 """
 
-from functools import partial
+from collections.abc import Iterator
 
-from fedflight._core.errors import Infeasible
-from fedflight._flying_server.infeasibility import airspace, reach, schedule
-from fedflight._flying_server.infeasibility.remedies import Obstacle, smallest_changes
+import numpy as np
+
+from fedflight._core.remedies import Obstacle, Setting, refute_in_turn
+from fedflight._core.verdict import Verdict
+from fedflight._flying_server.infeasibility import flight, radio
 from fedflight._flying_server.problem import Problem
+from fedflight._flying_server.relaxation import groups
+from fedflight._physics.remedies import narrower_margin
 
-# Each proof may assume that those before it found nothing.
-_OBSTACLES = (airspace.WIND, reach.UPLINK, reach.BROADCAST, airspace.CLOSED, schedule.ACCURACY, schedule.ROUNDS)
+_PROOFS = (
+    flight.strong_wind,
+    radio.weak_uplink,
+    radio.weak_broadcast,
+    radio.separate_groups,
+    radio.small_groups,
+    radio.too_few_rounds,
+    flight.closed_airspace,
+)
+_LIMITS_NAMED = 3
 
 
 def refute(problem: Problem) -> None:
-    """Raises Infeasible if a cheap proof applies."""
-    for number, obstacle in enumerate(_OBSTACLES, 1):
-        if cause := obstacle.cause(problem):
-            is_clear = partial(_is_clear, _OBSTACLES[:number])
-            raise Infeasible(cause, smallest_changes(obstacle.dials(problem), is_clear))
+    """Raises Refuted if a cheap proof applies."""
+    refute_in_turn(problem, _PROOFS)
 
 
-def _is_clear(obstacles: tuple[Obstacle, ...], problem: Problem) -> bool:
-    return not any(obstacle.cause(problem) for obstacle in obstacles)
+def near_miss(problem: Problem, verdict: Verdict, *, out_of_time: bool) -> Obstacle:
+    """What kept the best decisions of a search, with this `verdict`, from being a plan."""
+    worst = {violation.limit: violation for violation in sorted(verdict.violations, key=lambda found: found.amount)}
+    is_out_of_reach = any(limit.startswith(("uplink", "upload", "broadcast", "bits")) for limit in worst)
+    cause = (
+        f"No plan was found{' before the time limit' * out_of_time}, though one may exist. "
+        f"The nearest miss broke: {'; '.join(map(str, list(worst.values())[:_LIMITS_NAMED]))}."
+    )
+    # A stop that serves one limit may break another in its place, so the broken one need not be the one to blame.
+    if is_out_of_reach and (rivals := _limits_on_stops(problem)):
+        cause += f" Its stops are also held back by {', and by '.join(rivals)}."
+    return Obstacle(cause, _settings_near(problem, is_out_of_reach, "accuracy limit (25)" in worst))
+
+
+def _limits_on_stops(problem: Problem) -> list[str]:
+    reach_m, limits = groups.broadcast_radii_m(problem, problem.download_bits.max())[0], []
+    if reach_m < np.hypot(*np.ptp(problem.positions_m, axis=0)):
+        limits.append(f"the broadcast, which must reach the next round's devices and reaches {reach_m:.0f} m")
+    if not problem.scenario.airspace.is_open:
+        limits.append("closed airspace")
+    return limits
+
+
+def _settings_near(problem: Problem, is_out_of_reach: bool, is_inaccurate: bool) -> Iterator[Setting]:
+    yield from flight.endurance_settings(problem)
+    if is_out_of_reach or is_inaccurate:
+        yield from radio.group_settings(problem)
+    if not problem.scenario.airspace.is_open:
+        yield narrower_margin(problem.scenario)

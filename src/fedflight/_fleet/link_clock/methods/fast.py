@@ -11,5 +11,5 @@ from fedflight._fleet.scenario import FleetScenario
 def solve(scenario: FleetScenario, search: Search[Decisions]) -> Decisions:
     search.stop_reason = Planner(Problem(scenario), search, search.offer).run()
     if search.best is None:
-        raise NoPlanFound("No plan was found: uavs.energy_budget is within rounding of the least that is needed.")
+        raise NoPlanFound("No plan was found: uavs.energy_budget or radio.min_sinr leaves no room for rounding.")
     return search.best

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.search import Search, StopReason, relative_gap
-from fedflight._fleet.link_clock.infeasibility import refute_budget_share
+from fedflight._fleet.link_clock.infeasibility import over_budget, refute_budget_share
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
 from fedflight._fleet.link_clock.solver import enumeration, pacing, start, turns
@@ -79,7 +79,9 @@ class Planner:
     def _enumerate(self, ways: IntArray) -> None:
         self._search.announce("enumerating")
         share = enumeration.budget_shares(self._model, ways).min()
-        refute_budget_share(self._model.problem, least=share, enough=share)
+        refute_budget_share(self._model.problem, share)
+        if share >= 1:
+            raise over_budget(self._model.problem, share)
         for pace, bound_s in enumeration.enumerate_paces(self._model, ways):
             self._keep(pace)
             self._prover.state(bound_s, "enumeration")

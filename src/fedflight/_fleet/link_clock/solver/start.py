@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._core.errors import NoPlanFound
 from fedflight._core.search import Search
-from fedflight._fleet.link_clock.infeasibility import pooled_budget_share, refute_budget_share
+from fedflight._fleet.link_clock.infeasibility import over_budget, pooled_budget_share, refute_budget_share
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.solver import programs, turns
 from fedflight._fleet.link_clock.solver.model import Model
@@ -42,15 +41,12 @@ def affordable_schedule(model: Model, search: Search[Decisions], dealer: turns.D
             break
         if model.budget_share(best) >= 1:
             least = pooled_budget_share(model.problem, model.mean_of_twins(strain / model.budget_j))
-            refute_budget_share(model.problem, least, model.budget_share(best))
+            refute_budget_share(model.problem, least)
     if model.budget_share(best) >= 1 and not search.out_of_time:
         time_left_s = (search.time_limit_s or math.inf) - search.elapsed_s
         frugal, least = programs.most_frugal_schedule(model, time_left_s)
         best = best if frugal is None else min(best, frugal, key=model.budget_share)
-        refute_budget_share(model.problem, least, model.budget_share(best))
+        refute_budget_share(model.problem, least)
     if (share := model.budget_share(best)) >= 1:
-        raise NoPlanFound(
-            f"No plan was found: in the best schedule tried, a UAV needs {100 * (share - 1):.3g}% more than its "
-            "energy_budget, however slowly it works. One may still exist. Raise uavs.energy_budget, or add targets."
-        )
+        raise over_budget(model.problem, share)
     return best

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._core.errors import Infeasible
+from fedflight._core.remedies import Refuted, names
 from fedflight._core.search import Search
 from fedflight._core.slack import LENIENCE
 from fedflight._fleet.mission_clock.bounds.barriers import barriers
 from fedflight._fleet.mission_clock.bounds.groups import Group
 from fedflight._fleet.mission_clock.bounds.relaxation import Relaxation
-from fedflight._fleet.mission_clock.infeasibility import battery_remedies
+from fedflight._fleet.mission_clock.infeasibility import short_batteries
 from fedflight._fleet.mission_clock.problem import Problem
-from fedflight._fleet.remedies import names
 
 # Steps along envelopes, for the groups' times and again for their batteries.
 _WORK = 60_000_000
@@ -89,7 +88,7 @@ class Prover:
 
     def _refute(self, need_j: Array, cause: str) -> None:
         if np.any(need_j / LENIENCE > self._relaxed.battery_j):
-            raise Infeasible(cause, battery_remedies(self._problem, need_j))
+            raise Refuted(short_batteries(self._problem, cause, need_j))
 
 
 def _leading_groups(burden: Array) -> Iterator[IntArray]:

@@ -48,6 +48,12 @@ class Annealer:
         _anneal(self.model, state, draft, np.zeros(0), 0, 0.0)
         return Scored(draft, float(state.ledger["best_miss"]), float(state.ledger["best_energy_j"]))
 
+    def drain_j(self, draft: Draft) -> float:
+        """What the search's model says that the draft's legs, waits and broadcasts take from the battery."""
+        state = self._state(draft)
+        _anneal(self.model, state, draft, np.zeros(0), 0, 0.0)
+        return float(state.ledger["drain_j"])
+
     def anneal(self, draft: Draft, hot_j: float, cold_j: float, work: int, must_stop: Callable[[], bool]) -> Scored:
         """The best draft seen while cooling, which may be worse than the one given."""
         state, best, rules = self._state(draft), draft.copy(), self.model.rules

@@ -65,6 +65,7 @@ class Strategy:
             if search.best is not None or search.out_of_time:
                 return
             search.announce("looking for a feasible plan")
+            shop.calibrate_battery()
             start = self._fresh_start() if attempt % 2 else shop.best
             heat *= max(shop.heat_to_cross_site(start), 1.0)
             shop.hand_in(shop.anneal(start, heat, _ATTEMPT_WORK * self._size))

@@ -7,6 +7,7 @@ import numpy as np
 from fedflight._core.arrays import Array
 from fedflight._core.search import Search
 from fedflight._core.verdict import Verdict
+from fedflight._flying_server.evaluate import evaluate
 from fedflight._flying_server.methods.fast.annealing import Annealer, Scored
 from fedflight._flying_server.methods.fast.draft import Draft, decisions_of
 from fedflight._flying_server.methods.fast.model import model_of
@@ -86,6 +87,20 @@ class Workshop:
         if self._is_empty or scored.rank < self.best.rank:
             self.best, self._is_empty = scored, False
             self.verdict = self._search.offer(decisions_of(self._problem, self.model, self._router, scored.draft))
+
+    def calibrate_battery(self) -> None:
+        """Make the model agree with `check` on what the best draft leaves in the battery.
+
+        The model cruises at one airspeed. Each leg's own may cost less in a wind, or more against a time limit.
+        """
+        problem, draft = self._problem, self.best.draft
+        if problem.airspeed_mps or np.isinf(problem.usable_battery_j):
+            return
+        decisions = decisions_of(problem, self.model, self._router, draft)
+        left_j = problem.usable_battery_j - evaluate(problem, decisions).battery_j
+        if np.isfinite(left_j):
+            self.model.rules["spare_j"] = self.annealer.drain_j(draft) + left_j
+            self.best = self.score(draft)
 
     def _unit_j(self, scored: Scored) -> float:
         return max(scored.energy_j - self._floor_j, 1e-6) / self._problem.rounds

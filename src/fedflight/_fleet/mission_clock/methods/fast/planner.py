@@ -7,7 +7,6 @@ import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.search import Search
-from fedflight._fleet.mission_clock.infeasibility import battery_remedies
 from fedflight._fleet.mission_clock.methods.fast.assignment import improve_targets, keep_one_target
 from fedflight._fleet.mission_clock.methods.fast.model import Model
 from fedflight._fleet.mission_clock.methods.fast.places import Places
@@ -25,8 +24,6 @@ _CRUISE_SPEEDS = 33
 _EVENNESS = (0.0, 0.3, 1.0, 0.1)
 # Shares of the mission time: within which a start is worth polishing, and by which an attempt must gain.
 _CLOSE, _GAIN = 0.03, 0.005
-# Planning again with just the battery that a plan needs might not find that plan.
-_REMEDY_SPARE = 0.01
 
 
 class Planner:
@@ -67,16 +64,11 @@ class Planner:
                 self._polish(chosen, flown, speed_mps)
         return self._deserves_another(before)
 
-    def battery_remedies(self) -> list[str]:
-        """Changes with which the most frugal schedule found would be a plan."""
-        problem, model = self._problem, self._model
-        if not self._attempts:
-            self.attempt()
-        if self._best is None or not self._best.overdraft_s:
-            return []
-        aloft_j = self._best.schedule.energy_j
-        need_j = problem.usable_battery_j + (aloft_j * (1 + _REMEDY_SPARE) - model.budget_j)
-        return battery_remedies(problem, need_j, unscaled_j=self._unscaled_j())
+    @property
+    def drained(self) -> IntArray:
+        """The UAVs whose batteries the most frugal schedule so far overdraws."""
+        spent_j = self._best.schedule.energy_j if self._best else -math.inf
+        return np.flatnonzero(spent_j > self._model.budget_j)
 
     def _deserves_another(self, before: Flown | None) -> bool:
         """A second attempt is always made once a battery has proved short. Others must follow a gain, and be cheap."""
@@ -143,14 +135,6 @@ class Planner:
 
     def _power_w(self, speeds_mps: Array) -> Array:
         return np.array([flight.power_w(own) for flight, own in zip(self._problem.flights, speeds_mps, strict=True)])
-
-    def _unscaled_j(self) -> Array:
-        """At most what the radar, the CPU and the radio take, and any take-off or landing at a stated power."""
-        problem, model = self._problem, self._model
-        assert self._best is not None
-        vertical_j = problem.takeoff_j + problem.landing_j
-        scales = [not (own.climb_power_w or own.descent_power_w) for own in problem.scenario.uavs.each("propulsion")]
-        return problem.usable_battery_j - model.budget_j - vertical_j * scales + model.uplink_w * self._best.duration_s
 
     def _half_time(self) -> Callable[[], bool]:
         """Says when half of the time that is left has passed. New targets are of no use until their legs are laid."""
