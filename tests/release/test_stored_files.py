@@ -53,10 +53,11 @@ def test_a_stored_checkpoint_resumes(tmp_path):
 
 
 def test_a_stored_flower_checkpoint_opens():
-    pytest.importorskip("flwr")
-    from fedflight.flower._checkpoint import read_checkpoint
+    pytest.importorskip("torch")
+    from fedflight._training.checkpoint import read_checkpoint
 
-    checkpoint = read_checkpoint(FORMAT_1 / "server.safetensors", "a mission's digest")
+    checkpoint = read_checkpoint(FORMAT_1 / "server.safetensors")
+    assert (checkpoint.digest, checkpoint.scores) == ("a mission's digest", [(1.5, 0.4)])
     assert (checkpoint.next_round, checkpoint.uploads_used, checkpoint.events[0].device) == (1, 2, "gate")
     assert checkpoint.state["weight"].tolist() == [1, 2, 3]
 

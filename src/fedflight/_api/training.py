@@ -15,7 +15,6 @@ from fedflight._core.storage import StrPath
 from fedflight._files.overrides import Overrides
 from fedflight._missions.learning import dataset_for, federation_for, require_torch
 from fedflight._missions.loading import ScenarioSource, load_scenario
-from fedflight._missions.payload import payload_note
 from fedflight._missions.solution import timeline_of
 from fedflight._outputs.formats import CHECKPOINT, PLAN, PLAN_FILE, TRAINING_FILES
 from fedflight._outputs.guard import Outputs, writing
@@ -80,7 +79,7 @@ def train(
 
 def claim_training_files(outputs: Outputs, folder: Path) -> Path:
     """Gives the checkpoint's path."""
-    from fedflight._training.checkpoint import CHECKPOINT_FILE
+    from fedflight._training.run import CHECKPOINT_FILE
 
     checkpoint = folder.resolve() / CHECKPOINT_FILE
     outputs.claim_all(folder, TRAINING_FILES | {CHECKPOINT_FILE: CHECKPOINT})
@@ -97,10 +96,7 @@ def run_federation(
 ) -> "History":
     from fedflight._training.run import run_training
 
-    note = payload_note(federation.timeline, federation.rule)
-    return run_training(
-        federation, checkpoint=checkpoint, controls=controls, payload_note=note, on_progress=on_progress
-    )
+    return run_training(federation, checkpoint=checkpoint, controls=controls, on_progress=on_progress)
 
 
 def _losses(result: Result, lost: Iterable[tuple[int, int]], outcome: int | None) -> frozenset[tuple[int, int]]:

@@ -11,6 +11,7 @@ from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._missions.solution import Solution, timeline_of
 from fedflight._training.data.dataset import Dataset
 from fedflight._training.data.sources import DataSource, load_dataset
+from fedflight._training.task import Task
 
 if TYPE_CHECKING:
     from fedflight._training.federation import Federation
@@ -44,6 +45,13 @@ def client_modalities(scenario: Scenario) -> list[str | None]:
 def dataset_for(scenario: Scenario, data: DataSource | None = None, owners: Sequence[Any] | None = None) -> Dataset:
     """The scenario's data, or else `data`. `owners` is a device's id for each training sample."""
     return load_dataset(settings_of(scenario), client_modalities(scenario), data, owners)
+
+
+def task_for(scenario: Scenario, dataset: Dataset, seed: int, laps: Sequence[int] = (0,)) -> Task:
+    """A scenario's task, with no plan. A single round is enough to deal the data and build the model."""
+    modalities = client_modalities(scenario)
+    steps = scenario.base.steps if isinstance(scenario, FleetScenario) else 0
+    return Task.of(settings_of(scenario), dataset, client_modalities=modalities, laps=laps, base_steps=steps, seed=seed)
 
 
 def federation_for(solution: Solution, dataset: Dataset, **options: Any) -> "Federation":

@@ -1,23 +1,19 @@
-"""What a learning rule really sends and computes, as scenario values, and set against what a plan assumes."""
+"""What a learning rule really sends and computes, as scenario values."""
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from fedflight._core.scenario import Scenario
-from fedflight._core.timeline import Timeline
 from fedflight._core.training_settings import TrainingSettings
-from fedflight._core.units import DATA, format_quantity
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.scenario import FlyingServerScenario
-from fedflight._missions.learning import client_modalities, dataset_for, require_torch, settings_of
+from fedflight._missions.learning import dataset_for, require_torch, settings_of, task_for
 from fedflight._training.data.dataset import Dataset
 from fedflight._training.data.sources import DataSource
-from fedflight._training.task import Task
 
 if TYPE_CHECKING:
-    from fedflight._training.rules._rule import Cost, Rule
+    from fedflight._training.rules._rule import Cost
 
 
 def measured_payload(scenario: Scenario, model: Any = None, data: Dataset | DataSource | None = None) -> dict[str, Any]:
@@ -35,48 +31,11 @@ def measured_payload(scenario: Scenario, model: Any = None, data: Dataset | Data
     else:
         assert isinstance(scenario, FleetScenario)
         laps, steps = [0] * scenario.mission.rounds, [scenario.learning.local_steps] * scenario.mission.rounds
-    task = Task.of(
-        settings_of(scenario),
-        data if isinstance(data, Dataset) else dataset_for(scenario, data),
-        client_modalities=client_modalities(scenario),
-        laps=laps,
-        base_steps=scenario.base.steps if isinstance(scenario, FleetScenario) else 0,
-        seed=0,
-    )
-    costs = rule_for(task, model).costs(steps)
+    dataset = data if isinstance(data, Dataset) else dataset_for(scenario, data)
+    costs = rule_for(task_for(scenario, dataset, 0, laps), model).costs(steps)
     if isinstance(scenario, FlyingServerScenario):
         return _for_a_flying_server(costs, has_one_step_count=scenario.learning.bound is not None)
     return _for_a_fleet(costs)
-
-
-def payload_note(timeline: Timeline, rule: "Rule") -> str | None:
-    """Says so if the plan's payloads are not the real ones. Nobody is sent the first model, which is agreed before."""
-    rounds = timeline.rounds
-    costs = rule.costs([entry.local_steps for entry in rounds])
-    links = {
-        "uploads": [(cost.upload_bits, entry.upload_bits) for cost, entry in zip(costs, rounds, strict=True)],
-        "downloads": [(cost.download_bits, entry.download_bits) for cost, entry in zip(costs, rounds, strict=True)][1:],
-    }
-    clauses, is_short = [], False
-    for name, sizes in links.items():
-        # A fleet's scenario cannot state a download of less than one bit.
-        if differing := [pair for pair in sizes if not math.isclose(*pair, abs_tol=1)]:
-            real, planned = max(differing, key=lambda pair: pair[0] - pair[1])
-            is_short |= real > planned
-            clauses.append(
-                f"{name} {format_quantity(real, DATA, 6)} where the plan has {format_quantity(planned, DATA, 6)}"
-            )
-    if not clauses:
-        return None
-    effect = (
-        "The planned radio links cannot carry this, so the real mission would cost more, or be impossible."
-        if is_short
-        else "Times and energies are the plan's, so they pay for more than is sent."
-    )
-    return (
-        f"The real payload differs from the plan's: a participant {', and '.join(clauses)}. {effect} "
-        'Plan with learning.model_size = "auto" to make them agree.'
-    )
 
 
 def _for_a_flying_server(costs: Sequence["Cost"], *, has_one_step_count: bool) -> dict[str, Any]:

@@ -1,31 +1,51 @@
-"""A run's state after some rounds, in safetensors, so that a run that was stopped can go on."""
+"""A server's state after some rounds, in one safetensors file, so that a run that was stopped can go on."""
 
-import hashlib
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, NamedTuple
 
-import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from fedflight._core.errors import InputError
 from fedflight._core.storage import replacing
-from fedflight._training.federation import Federation
 from fedflight._training.tensors import Tensors
 
-CHECKPOINT_FILE = "checkpoint.safetensors"
 FORMAT = "1"
 _SCORES = "history"
 
+EventKind = Literal["absent", "late", "lost", "refused", "round skipped"]
 
-@dataclass(frozen=True, eq=False)
+
+class Event(NamedTuple):
+    """Something that did not go as planned. `node` is an id as text, since a spreadsheet would round a number."""
+
+    round: int
+    event: EventKind
+    device: str
+    node: str
+    detail: str
+
+
+@dataclass(eq=False)
 class Checkpoint:
-    """`scores` has the loss and the accuracy after each round that is done."""
+    """All that a server needs to go on. `digest` names its run, and `scores` has each round's loss and accuracy.
 
+    Only a server of real nodes fills in `events` and `uploads_used`. A simulation knows its losses beforehand.
+    """
+
+    digest: str
     state: Tensors
-    scores: list[tuple[float, float]]
+    scores: list[tuple[float, float]] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    uploads_used: int = 0
+
+    @property
+    def next_round(self) -> int:
+        return len(self.scores)
 
 
 def write_tensors(path: Path, tensors: Tensors, metadata: Mapping[str, str]) -> None:
@@ -34,45 +54,36 @@ def write_tensors(path: Path, tensors: Tensors, metadata: Mapping[str, str]) -> 
         scratch.write_bytes(save(apart, dict(metadata)))
 
 
-def write_checkpoint(path: Path, checkpoint: Checkpoint, run: str) -> None:
-    tensors = checkpoint.state | {_SCORES: torch.tensor(checkpoint.scores, dtype=torch.float64)}
-    write_tensors(path, tensors, {"format": FORMAT, "run": run, "rounds_done": str(len(checkpoint.scores))})
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    metadata = {
+        "format": FORMAT,
+        "run": checkpoint.digest,
+        "rounds_done": str(checkpoint.next_round),
+        "events": json.dumps(checkpoint.events),
+        "uploads_used": str(checkpoint.uploads_used),
+    }
+    write_tensors(path, checkpoint.state | {_SCORES: torch.tensor(checkpoint.scores, dtype=torch.float64)}, metadata)
 
 
-def read_checkpoint(path: Path, run: str) -> Checkpoint | None:
-    """None if there is no checkpoint, or it is another run's."""
-    if not path.is_file():
-        return None
+def read_checkpoint(path: Path) -> Checkpoint:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            if metadata.get("format") != FORMAT:
-                raise InputError(
-                    f"{path}: its format is {metadata.get('format')}, and this fedflight reads {FORMAT}. "
-                    "Upgrade fedflight, or delete the file to start again."
-                )
-            if metadata.get("run") != run:
-                return None
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except SafetensorError as error:
-        raise InputError(f"{path}: this checkpoint is damaged ({error}). Delete it to start again.") from None
-    return Checkpoint(tensors, [(loss, accuracy) for loss, accuracy in tensors.pop(_SCORES).tolist()])
-
-
-def run_digest(federation: Federation) -> str:
-    """It changes with any input of the run, and not with the release or the machine.
-
-    The code of a user's own model shows in its scores for a few samples.
-    """
-    dataset = federation.dataset
-    networks = [network for network in federation.rule.networks.values() if network.kind == "own"]
-    ids = [client.id for client in federation.timeline.clients]
-    plan = federation.task.model_dump_json(exclude_defaults=True), ids, federation.visits, sorted(federation.lost)
-    digest = hashlib.sha256(repr(plan).encode())
-    for samples in (dataset.train, dataset.test):
-        for array in (*samples.inputs.values(), samples.classes, samples.subjects, samples.owners):
-            digest.update(b"" if array is None else np.ascontiguousarray(array).view(np.uint8).data)
-    for network in networks:
-        _, scores = network.run(network.initial, network.inputs(dataset.train, slice(4)))
-        digest.update(save(network.initial | {"scores": scores}))
-    return digest.hexdigest()
+            state = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if "checkpoint" in metadata:  # The first release's Flower server kept all but the state as one JSON text.
+            notes = json.loads(metadata["checkpoint"])
+            digest, scores, events = notes["mission"], notes["scores"], notes["events"]
+        elif metadata["format"] == FORMAT:
+            notes = metadata
+            digest, scores, events = notes["run"], state.pop(_SCORES).tolist(), json.loads(notes.get("events", "[]"))
+        else:
+            raise InputError(
+                f"{path}: its format is {metadata['format']}, and this fedflight reads {FORMAT}. "
+                "Upgrade fedflight, or delete the file to start again."
+            )
+        uploads_used = int(notes.get("uploads_used", 0))
+        return Checkpoint(digest, state, list(map(tuple, scores)), [Event(*row) for row in events], uploads_used)
+    except (SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path}: this is no checkpoint, or it is damaged ({error}). Delete it to start again."
+        ) from None

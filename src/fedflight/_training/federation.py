@@ -1,11 +1,13 @@
-"""A server and all its clients in one process, following a timeline."""
+"""A server that follows a timeline, and a federation that also simulates all of its clients."""
 
+import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from safetensors.torch import save
 from torch.nn.functional import cross_entropy
 
 from fedflight._core.arrays import IntArray
@@ -14,10 +16,9 @@ from fedflight._core.timeline import Timeline
 from fedflight._core.training_settings import TrainingSettings
 from fedflight._training.data.dataset import Dataset, Samples
 from fedflight._training.descent import Recipe
-from fedflight._training.holdings import share_out
 from fedflight._training.network import UserModel
 from fedflight._training.rules._rule import Job, Reply, Rule, rule_for
-from fedflight._training.task import Task, visits_along
+from fedflight._training.task import Task, probe_set, share_out, visits_along
 from fedflight._training.tensors import Tensors, all_finite
 
 # Pairs of a round and a client whose upload never arrives.
@@ -40,8 +41,11 @@ class Score:
     predictions: IntArray
 
 
-class Federation:
-    """Building one checks everything, so bad input is refused before training starts."""
+class Server:
+    """The half of a mission that does not depend on where its clients run.
+
+    The training samples give it the labels and shapes, and a base station its probe set.
+    """
 
     def __init__(
         self,
@@ -52,19 +56,75 @@ class Federation:
         seed: int = 0,
         model: UserModel | None = None,
         device: str = "cpu",
-        lost: Losses = (),
         together: bool = True,
     ) -> None:
-        self.timeline, self.dataset, self.lost = timeline, dataset, frozenset(lost)
+        self.timeline, self.dataset = timeline, dataset
         self.model, self.device = model, device
-        self.task = Task.along(timeline, settings, dataset, seed)
+        self.ids = [client.id for client in timeline.clients]
+        self.task = Task.of(
+            settings,
+            dataset,
+            client_modalities=[client.modality for client in timeline.clients],
+            laps=[entry.lap for entry in timeline.rounds],
+            base_steps=timeline.base_steps,
+            seed=seed,
+        )
         self.rule = rule_for(self.task, model, device, together)
         self.visits = visits_along(timeline, self.task)
-        self.probe, self.holdings = share_out(self.task, dataset.train, [client.id for client in timeline.clients])
+        self.probe = probe_set(self.task, dataset.train)
         self.briefings = {view: self.rule.briefing(view, self.probe) for view in self.task.views}
 
+    @property
+    def uploads(self) -> list[tuple[int, int]]:
+        """The round and the client of each planned upload."""
+        return [(visit.round, visit.client) for visits in self.visits for visit in visits]
+
     def start(self) -> Tensors:
-        return self.rule.start(self.probe)
+        with steady_threads(self.rule):
+            return self.rule.start(self.probe)
+
+    def digest(self) -> str:
+        """It changes with anything that would make a checkpoint wrong, and not with where the files lie."""
+        task = self.task.model_dump_json(exclude={"settings": {"data", "split"}}, exclude_defaults=True)
+        parts = [task.encode(), repr((self.ids, self.visits)).encode()]
+        parts += [tensor.numpy().tobytes() for _, tensor in sorted(self.start().items())]
+        for samples in filter(None, (self.probe, self.dataset.test)):
+            parts += [samples.classes.tobytes(), *(array.tobytes() for array in samples.inputs.values())]
+        return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
+
+
+class Federation(Server):
+    """A server and all its clients in one process. Building one checks everything, before any training."""
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        settings: TrainingSettings,
+        dataset: Dataset,
+        *,
+        seed: int = 0,
+        model: UserModel | None = None,
+        device: str = "cpu",
+        together: bool = True,
+        lost: Losses = (),
+    ) -> None:
+        super().__init__(timeline, settings, dataset, seed=seed, model=model, device=device, together=together)
+        self.lost = frozenset(lost)
+        self.holdings = share_out(self.task, dataset.train, self.ids)
+
+    def digest(self) -> str:
+        """It also covers the clients' data and the losses. The code of a user's model shows in a few of its scores."""
+        dataset = self.dataset
+        plan = self.task.model_dump_json(exclude_defaults=True), self.ids, self.visits, sorted(self.lost)
+        digest = hashlib.sha256(repr(plan).encode())
+        for samples in (dataset.train, dataset.test):
+            for array in (*samples.inputs.values(), samples.classes, samples.subjects, samples.owners):
+                digest.update(b"" if array is None else np.ascontiguousarray(array).view(np.uint8).data)
+        if self.model is not None:
+            for network in self.rule.networks.values():
+                _, scores = network.run(network.initial, network.inputs(dataset.train, slice(4)))
+                digest.update(save(network.initial | {"scores": scores}))
+        return digest.hexdigest()
 
     def jobs(self, state: Tensors, round_index: int) -> list[Job]:
         """What each participant whose upload will arrive is given."""
@@ -112,7 +172,7 @@ def score(rule: Rule, state: Tensors, samples: Samples, when: str = "by the end"
 def steady_threads(rule: Rule) -> Iterator[None]:
     """Built-in models run on one thread. They are too small to gain from more, and their sums then keep one order."""
     threads = torch.get_num_threads()
-    if all(network.kind != "own" for network in rule.networks.values()):
+    if rule.model_kind != "own":
         torch.set_num_threads(1)
     try:
         with torch.enable_grad():
@@ -123,7 +183,6 @@ def steady_threads(rule: Rule) -> Iterator[None]:
 
 def _diverged(rule: Rule, when: str) -> Diverged:
     rate = Recipe.of(rule.task, 0).learning_rate
-    is_own = any(network.kind == "own" for network in rule.networks.values())
-    scaling = " Your own model sees the data unscaled, so scale large inputs too." * is_own
+    scaling = " Your own model sees the data unscaled, so scale large inputs too." if rule.model_kind == "own" else ""
     remedy = f"Set training.learning_rate below its {rate:g}, such as {min(rate / 10, 0.01):g}."
     return Diverged(f"The loss diverged {when}. {remedy}{scaling}")

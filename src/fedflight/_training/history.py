@@ -1,7 +1,8 @@
 """A finished training run, as users hold it."""
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -13,8 +14,11 @@ from numpy.typing import NDArray
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.errors import InputError
 from fedflight._core.storage import write_csv
-from fedflight._training.checkpoint import write_tensors
+from fedflight._core.timeline import Timeline
+from fedflight._core.units import DATA, format_quantity
+from fedflight._training.checkpoint import Checkpoint, write_tensors
 from fedflight._training.data.dataset import samples_from
+from fedflight._training.federation import Server, score, steady_threads
 from fedflight._training.record import RoundRecord, TrainingRecord, write_record
 from fedflight._training.rules._rule import Rule
 from fedflight._training.tensors import Tensors
@@ -59,7 +63,7 @@ class History:
         """What model.safetensors holds."""
         return self._rule.learned(self._state)
 
-    def predict(self, inputs: Any) -> NDArray[Any]:
+    def predict(self, inputs: Mapping[str, NDArray[Any]] | NDArray[Any] | Sequence[Any]) -> NDArray[Any]:
         """A label for each new sample. `inputs` maps each modality to an array, or is the array of the only one."""
         task = self._rule.task
         if len(task.shapes) == 1 and not isinstance(inputs, Mapping):
@@ -96,6 +100,43 @@ class History:
         )
 
 
+def history_of(
+    server: Server,
+    final: Checkpoint,
+    *,
+    split: str,
+    lost_uploads: int,
+    controls: Mapping[str, float],
+    resumed_rounds: int = 0,
+) -> History:
+    """The history of a server that has finished every round. Times and energies are the plan's."""
+    task, dataset, timeline, rule = server.task, server.dataset, server.timeline, server.rule
+    with steady_threads(rule):
+        predicted = score(rule, final.state, dataset.test).predictions
+    confusion = np.zeros((len(task.labels), len(task.labels)), dtype=int)
+    np.add.at(confusion, (dataset.test.classes, predicted), 1)
+    record = TrainingRecord(
+        algorithm=task.algorithm,
+        model=rule.model_kind,
+        data=dataset.name,
+        split=split,
+        seed=task.seed,
+        class_names=dataset.class_names,
+        rounds=tuple(
+            RoundRecord(round=index, time_s=entry.end_s, energy_j=entry.energy_j, loss=loss, accuracy=accuracy)
+            for index, (entry, (loss, accuracy)) in enumerate(zip(timeline.rounds, final.scores, strict=True))
+        ),
+        confusion=tuple(map(tuple, confusion.tolist())),
+        controls=dict(controls),
+        uploads=len(server.uploads),
+        lost_uploads=lost_uploads,
+        payload_note=_payload_note(timeline, rule),
+        mission_time_s=timeline.duration_s,
+        mission_energy_j=timeline.energy_j,
+    )
+    return History(record, np.array(task.labels)[predicted], resumed_rounds, rule, final.state, dataset.test_rows)
+
+
 def write_history(folder: Path, history: History) -> None:
     """The record goes last, so a folder that has one is whole."""
     about = json.dumps({"format": 1, "task": history._rule.task.model_dump(mode="json")})
@@ -107,3 +148,33 @@ def write_history(folder: Path, history: History) -> None:
         columns["row"] = history._test_rows.tolist()
     write_csv(folder / "predictions.csv", list(columns), zip(*columns.values(), strict=True))
     write_record(folder, history.record)
+
+
+def _payload_note(timeline: Timeline, rule: Rule) -> str | None:
+    """Says so if the plan's payloads are not the real ones. Nobody is sent the first model, which is agreed before."""
+    rounds = timeline.rounds
+    costs = rule.costs([entry.local_steps for entry in rounds])
+    links = {
+        "uploads": [(cost.upload_bits, entry.upload_bits) for cost, entry in zip(costs, rounds, strict=True)],
+        "downloads": [(cost.download_bits, entry.download_bits) for cost, entry in zip(costs, rounds, strict=True)][1:],
+    }
+    clauses, is_short = [], False
+    for name, sizes in links.items():
+        # A fleet's scenario cannot state a download of less than one bit.
+        if differing := [pair for pair in sizes if not math.isclose(*pair, abs_tol=1)]:
+            real, planned = max(differing, key=lambda pair: pair[0] - pair[1])
+            is_short |= real > planned
+            clauses.append(
+                f"{name} {format_quantity(real, DATA, 6)} where the plan has {format_quantity(planned, DATA, 6)}"
+            )
+    if not clauses:
+        return None
+    effect = (
+        "The planned radio links cannot carry this, so the real mission would cost more, or be impossible."
+        if is_short
+        else "Times and energies are the plan's, so they pay for more than is sent."
+    )
+    return (
+        f"The real payload differs from the plan's: a participant {', and '.join(clauses)}. {effect} "
+        'Plan with learning.model_size = "auto" to make them agree.'
+    )

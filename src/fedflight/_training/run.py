@@ -5,13 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
-from fedflight._training.checkpoint import Checkpoint, read_checkpoint, run_digest, write_checkpoint
+from fedflight._training.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from fedflight._training.controls import central_accuracy
-from fedflight._training.federation import Diverged, Federation, Score, score, steady_threads
-from fedflight._training.history import History
-from fedflight._training.record import RoundRecord, TrainingRecord
+from fedflight._training.federation import Diverged, Federation, score, steady_threads
+from fedflight._training.history import History, history_of
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
 
 # Called with the rounds that are done, their total, and a note.
 OnProgress = Callable[[int, int, str], None]
@@ -25,60 +24,43 @@ def run_training(
     *,
     checkpoint: Path | None = None,
     controls: bool = True,
-    payload_note: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> History:
-    """It resumes from `checkpoint` if that is this very run's."""
-    task, dataset, show = federation.task, federation.dataset, on_progress or (lambda *_: None)
+    """Play and score every round. It resumes from `checkpoint` if that is this very run's."""
+    task, show = federation.task, on_progress or (lambda *_: None)
     with steady_threads(federation.rule):
-        reached, resumed_rounds = _play_rounds(federation, checkpoint, show)
-        final = score(federation.rule, reached.state, dataset.test)
+        progress = _resumed_or_fresh(federation, checkpoint)
+        resumed_rounds = progress.next_round
+        _play_rounds(federation, progress, checkpoint, show)
     show(task.rounds, task.rounds, "controls")
-    visits = [(visit.round, visit.client) for visits in federation.visits for visit in visits]
-    record = TrainingRecord(
-        algorithm=task.algorithm,
-        model=next(iter(federation.rule.networks.values())).kind,
-        data=dataset.name,
-        split=task.settings.split if dataset.train.owners is None else "own",
-        seed=task.seed,
-        class_names=dataset.class_names,
-        rounds=tuple(
-            RoundRecord(round=index, time_s=entry.end_s, energy_j=entry.energy_j, loss=loss, accuracy=accuracy)
-            for index, (entry, (loss, accuracy)) in enumerate(
-                zip(federation.timeline.rounds, reached.scores, strict=True)
-            )
-        ),
-        confusion=_confusion(federation, final),
+    return history_of(
+        federation,
+        progress,
+        split=task.settings.split if federation.dataset.train.owners is None else "own",
+        lost_uploads=len(federation.lost.intersection(federation.uploads)),
         controls=_controls(federation) if controls else {},
-        uploads=len(visits),
-        lost_uploads=len(federation.lost.intersection(visits)),
-        payload_note=payload_note,
-        mission_time_s=federation.timeline.duration_s,
-        mission_energy_j=federation.timeline.energy_j,
+        resumed_rounds=resumed_rounds,
     )
-    predictions = np.array(dataset.labels)[final.predictions]
-    return History(record, predictions, resumed_rounds, federation.rule, reached.state, dataset.test_rows)
 
 
-def _play_rounds(federation: Federation, path: Path | None, show: OnProgress) -> tuple[Checkpoint, int]:
-    rounds, run = federation.task.rounds, run_digest(federation) if path else ""
-    saved = (path and read_checkpoint(path, run)) or Checkpoint(federation.start(), [])
-    state, scores, next_write_s = saved.state, list(saved.scores), 0.0
-    for index in range(len(scores), rounds):
-        state = federation.play(state, index)
-        result = score(federation.rule, state, federation.dataset.test, f"in round {index}")
-        scores.append((result.loss, result.accuracy))
-        if path and ((now_s := time.monotonic()) >= next_write_s or index == rounds - 1):
-            write_checkpoint(path, Checkpoint(state, scores), run)
+def _resumed_or_fresh(federation: Federation, path: Path | None) -> Checkpoint:
+    digest = federation.digest() if path else ""
+    if path and path.is_file() and (saved := read_checkpoint(path)).digest == digest:
+        return saved
+    return Checkpoint(digest, federation.start())
+
+
+def _play_rounds(federation: Federation, progress: Checkpoint, path: Path | None, show: OnProgress) -> None:
+    rounds, next_write_s = federation.task.rounds, 0.0
+    for index in range(progress.next_round, rounds):
+        progress.state = federation.play(progress.state, index)
+        result = score(federation.rule, progress.state, federation.dataset.test, f"in round {index}")
+        progress.scores.append((result.loss, result.accuracy))
+        now_s = time.monotonic()
+        if path and (now_s >= next_write_s or index == rounds - 1):
+            write_checkpoint(path, progress)
             next_write_s = now_s + (1 + _WORK_PER_WRITE) * (time.monotonic() - now_s)
         show(index + 1, rounds, f"accuracy {result.accuracy:.1%}")
-    return Checkpoint(state, scores), len(saved.scores)
-
-
-def _confusion(federation: Federation, final: Score) -> tuple[tuple[int, ...], ...]:
-    counts = np.zeros((len(federation.dataset.labels),) * 2, dtype=int)
-    np.add.at(counts, (federation.dataset.test.classes, final.predictions), 1)
-    return tuple(map(tuple, counts.tolist()))
 
 
 def _controls(federation: Federation) -> dict[str, float]:

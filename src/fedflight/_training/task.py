@@ -1,4 +1,4 @@
-"""What the server and every client agree on before take-off, and what each visit asks of a client. No torch."""
+"""What the server and its clients agree on before take-off: the task, the visits, and who holds what. No torch."""
 
 import math
 from collections import Counter
@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fedflight._core.errors import InputError
 from fedflight._core.timeline import Timeline
 from fedflight._core.training_settings import TrainingSettings
-from fedflight._training.data.dataset import Dataset, Label
+from fedflight._training.data.dataset import Dataset, Label, Samples
+from fedflight._training.data.splits import deal, probe_rows
+from fedflight._training.randomness import Purpose, stream
 
 VALUE_BITS = 32
 MAX_LOCAL_STEPS = 10_000
@@ -81,13 +84,6 @@ class Task(BaseModel):
             base_steps=base_steps,
         )
 
-    @classmethod
-    def along(cls, timeline: Timeline, settings: TrainingSettings, dataset: Dataset, seed: int) -> Self:
-        modalities, laps = [client.modality for client in timeline.clients], [entry.lap for entry in timeline.rounds]
-        return cls.of(
-            settings, dataset, client_modalities=modalities, laps=laps, base_steps=timeline.base_steps, seed=seed
-        )
-
     @property
     def rounds(self) -> int:
         return len(self.laps)
@@ -146,3 +142,33 @@ def _probe_size(settings: TrainingSettings, dataset: Dataset) -> int:
     if size >= available:
         raise InputError(f"training.probe = {size} leaves the UAVs none of the {available} training samples. Lower it.")
     return size
+
+
+def probe_set(task: Task, samples: Samples) -> Samples | None:
+    """The labelled samples that a base station keeps for itself. A flying server has none."""
+    return samples.take(probe_rows(samples.classes, task.probe_size, task.seed)) if task.probe_size else None
+
+
+def share_out(task: Task, samples: Samples, ids: Sequence[str]) -> dict[int, Samples]:
+    """Each client's samples.
+
+    The clients of each view divide all but the probe set among them, and hold only that view's modalities.
+    """
+    if samples.owners is not None and (unknown := sorted(set(samples.owners.tolist()) - {"", *ids})):
+        raise InputError(f'The split gives samples to "{unknown[0]}", which is no device. Use ids such as "{ids[0]}".')
+    if task.probe_size:
+        rows = probe_rows(samples.classes, task.probe_size, task.seed)
+        samples = samples.take(np.delete(np.arange(len(samples)), rows))
+    holdings = {}
+    for index, (view, modalities) in enumerate(task.views.items()):
+        clients = [client for client, own in enumerate(task.client_views) if own == view]
+        rng = stream(task.seed, Purpose.SPLIT, index)
+        dealt = deal(samples, [ids[client] for client in clients], task.settings, rng)
+        for client, rows in zip(clients, dealt, strict=True):
+            if not len(rows):
+                raise InputError(
+                    f"Device {ids[client]} has no samples: the split deals {len(samples)} to {len(clients)} devices. "
+                    "Give it some, add data, or choose another training.split."
+                )
+            holdings[client] = samples.take(rows, modalities)
+    return holdings

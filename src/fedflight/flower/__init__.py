@@ -14,7 +14,7 @@ os.environ.setdefault("FLWR_DISABLE_UPDATE_CHECK", "1")
 os.environ.setdefault("FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION", "1")
 
 # A node starts a process for every message, so each imports only what that message needs.
-_HOMES = {"PlanStrategy": "_strategy", "client_app": "_apps", "server_app": "_apps", "split_data": "_mission"}
+_HOMES = {"PlanStrategy": "_strategy", "client_app": "_apps", "server_app": "_apps", "split_data": "_strategy"}
 __all__ = list(_HOMES)
 
 

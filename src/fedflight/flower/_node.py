@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import torch
 from flwr.app import ArrayRecord, RecordDict
 
 from fedflight._core.errors import InputError, blaming
@@ -12,8 +13,8 @@ from fedflight._training.federation import steady_threads
 from fedflight._training.network import UserModel
 from fedflight._training.rules._rule import Job, rule_for
 from fedflight._training.task import Task, Visit
-from fedflight.flower._protocol import BRIEFING, DOWNLOAD, ORDERS
-from fedflight.flower._records import from_record, to_record
+from fedflight._training.tensors import Tensors
+from fedflight.flower._protocol import BRIEFING, DOWNLOAD, ORDERS, to_record
 
 
 def do_visit(content: RecordDict, memory: RecordDict, data: Path, model: UserModel | None) -> ArrayRecord:
@@ -22,11 +23,15 @@ def do_visit(content: RecordDict, memory: RecordDict, data: Path, model: UserMod
     task, visit = Task.model_validate_json(str(orders["task"])), Visit(**json.loads(str(orders["visit"])))
     if BRIEFING in content:
         memory[BRIEFING] = content[BRIEFING]
-    download, briefing = from_record(content.array_records[DOWNLOAD]), from_record(memory.array_records[BRIEFING])
+    download, briefing = _from_record(content.array_records[DOWNLOAD]), _from_record(memory.array_records[BRIEFING])
     job = Job(visit, download, _own_samples(data, task, visit.view), briefing)
     rule = rule_for(task, model)
     with steady_threads(rule):
         return to_record(rule.update([job])[0])
+
+
+def _from_record(record: ArrayRecord) -> Tensors:
+    return {name: torch.from_numpy(array.numpy()) for name, array in record.items()}
 
 
 def _own_samples(path: Path, task: Task, view: str) -> Samples:

@@ -1,6 +1,11 @@
-"""The names of the records that the server and its nodes exchange, and what a node says of itself."""
+"""The records that the server and its nodes exchange, and what a node says of itself."""
 
-from flwr.app import ConfigRecord, Message, RecordDict
+from typing import TYPE_CHECKING
+
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
+
+if TYPE_CHECKING:  # A node answers the roll call without torch.
+    from fedflight._training.tensors import Tensors
 
 FORMAT = 1
 DEFAULT_TIMEOUT_S = 300.0
@@ -19,3 +24,7 @@ def claimed_device(reply: Message) -> str:
     if identity.get("format") != FORMAT or not isinstance(device := identity.get("device"), str):
         raise ValueError(f"it does not name its device in format {FORMAT}; install the server's version of fedflight")
     return device
+
+
+def to_record(tensors: "Tensors") -> ArrayRecord:
+    return ArrayRecord({name: Array(tensor.numpy()) for name, tensor in tensors.items()})

@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
-from fedflight.flower._events import Kind
+from fedflight._training.checkpoint import EventKind
 from fedflight.flower._protocol import claimed_device
 
 _POLL_S = 0.5
 
 # Takes the kind of event, the device, the node and the detail.
-Note = Callable[[Kind, str, int | None, str], None]
+Note = Callable[[EventKind, str, int | None, str], None]
 
 
 class Roster:
@@ -30,7 +30,7 @@ class Roster:
     def is_empty(self) -> bool:
         return not self._claims
 
-    def muster(self, grid: Grid, wanted: Sequence[str], timeout_s: float) -> dict[str, int]:
+    def find_nodes(self, grid: Grid, wanted: Sequence[str], timeout_s: float) -> dict[str, int]:
         """The node of each wanted device that has one. A missing device is waited for once, until it is heard again."""
         deadline = time.monotonic() + timeout_s
         while True:

@@ -2,33 +2,44 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from logging import getLogger
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
-from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord, RecordDict
+import numpy as np
+import torch
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord, RecordDict
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
 from fedflight._core.errors import FedflightError, InputError
-from fedflight._core.storage import StrPath, write_csv
-from fedflight._missions.loading import ScenarioSource
-from fedflight._outputs.formats import EVENTS, PLAN, PLAN_FILE, TRAINING_FILES
+from fedflight._core.storage import StrPath, replacing, write_csv
+from fedflight._missions.learning import dataset_for, settings_of, task_for
+from fedflight._missions.loading import ScenarioSource, open_plan
+from fedflight._missions.solution import Solution, timeline_of
+from fedflight._outputs.formats import EVENTS, PLAN, PLAN_FILE, SAMPLES, TRAINING_FILES
 from fedflight._outputs.guard import writing
+from fedflight._outputs.missions import save_plan
+from fedflight._training.checkpoint import Checkpoint, Event, EventKind, read_checkpoint, write_checkpoint
 from fedflight._training.data.sources import DataSource
-from fedflight._training.federation import Diverged, Score, score, steady_threads
+from fedflight._training.federation import Diverged, Score, Server, score, steady_threads
+from fedflight._training.history import history_of, write_history
 from fedflight._training.network import UserModel
-from fedflight._training.rules._rule import Reply, rule_for
-from fedflight._training.task import Visit
+from fedflight._training.rules._rule import Reply
+from fedflight._training.task import Visit, share_out
 from fedflight._training.tensors import Tensors, all_finite
-from fedflight.flower._checkpoint import CHECKPOINT_FILE, Checkpoint, read_checkpoint, write_checkpoint
-from fedflight.flower._events import Event, Kind, record
-from fedflight.flower._mission import Mission, PlanSource
-from fedflight.flower._protocol import BRIEFING, DEFAULT_TIMEOUT_S, DOWNLOAD, ORDERS, UPLOAD, claimed_device
-from fedflight.flower._records import to_record, vetted
-from fedflight.flower._results import write_results
+from fedflight.flower._protocol import BRIEFING, DEFAULT_TIMEOUT_S, DOWNLOAD, ORDERS, UPLOAD, claimed_device, to_record
 from fedflight.flower._roster import Roster, by_sender
+
+PlanSource = StrPath | Mapping[str, Any] | Solution
+
+CHECKPOINT_FILE = "server.safetensors"
+_LONGEST_TEXT = 500
+# The header of NumPy's format is far smaller than this.
+_HEADER_BYTES = 4096
 
 
 class PlanStrategy(Strategy):
@@ -56,15 +67,15 @@ class PlanStrategy(Strategy):
             raise InputError(f"min_replies = {min_replies} must be 1 or more.")
         self._folder, self._min_replies, self._force = Path(output), min_replies, force
         with writing(output, force) as outputs:
-            self._mission = Mission(plan, data, seed, scenario)
+            self._plan = open_plan(plan, scenario)
+            timeline = timeline_of(self._plan, "trained along")
+            settings, dataset = settings_of(self._plan.scenario), dataset_for(self._plan.scenario, data)
             outputs.claim(self._folder / PLAN_FILE, PLAN, may_be_input=True)
             outputs.claim_all(self._folder, TRAINING_FILES | {"events.csv": EVENTS})
-        self._rule = rule_for(self._mission.task, model)
-        with steady_threads(self._rule):
-            first_state = self._rule.start(self._mission.probe)
-        digest, self._saved = self._mission.digest(first_state), self._folder / CHECKPOINT_FILE
-        self._now = read_checkpoint(self._saved, digest) if self._saved.exists() else Checkpoint(digest, first_state)
-        self._roster = Roster(self._mission.ids, self._note)
+        self._server = Server(timeline, settings, dataset, seed=seed, model=model)
+        self._rule = self._server.rule
+        self._now = self._resumed_or_fresh()
+        self._roster = Roster(self._server.ids, self._note)
         self._timeout_s = DEFAULT_TIMEOUT_S
         self._briefed: set[int] = set()
         self._addressed: dict[int, Visit] = {}
@@ -81,14 +92,14 @@ class PlanStrategy(Strategy):
         if not 0 < timeout < math.inf:
             raise InputError(f"timeout = {timeout} must be a number of seconds above zero.")
         self._timeout_s = timeout
-        remaining = self._mission.task.rounds - self._now.next_round
+        remaining = self._server.task.rounds - self._now.next_round
         result = super().start(grid, to_record(self._now.state), remaining, timeout, evaluate_fn=evaluate_fn)
         result.arrays = to_record(self._now.state)
-        write_results(self._folder, self._mission, self._rule, self._now, self._force)
+        self._write_results()
         return result
 
     def summary(self) -> None:
-        task = self._mission.task
+        task = self._server.task
         getLogger("flwr").info(
             "%s along a plan, with %d of %d rounds done", task.algorithm, self._now.next_round, task.rounds
         )
@@ -96,8 +107,8 @@ class PlanStrategy(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        visits = {self._device(visit): visit for visit in self._mission.visits[self._now.next_round]}
-        nodes = self._roster.muster(grid, list(visits), self._timeout_s)
+        visits = {self._device(visit): visit for visit in self._server.visits[self._now.next_round]}
+        nodes = self._roster.find_nodes(grid, list(visits), self._timeout_s)
         if visits and self._roster.is_empty:
             self._write_events()
             raise FedflightError(
@@ -119,7 +130,7 @@ class PlanStrategy(Strategy):
             self._now.state, scored = advanced or (self._now.state, self._score(self._now.state))
         self._now.uploads_used += len(accepted) if advanced else 0
         self._now.scores.append((scored.loss, scored.accuracy))
-        write_checkpoint(self._saved, self._now)
+        write_checkpoint(self._folder / CHECKPOINT_FILE, self._now)
         self._write_events()
         metrics = MetricRecord({"uploads": len(accepted), "test loss": scored.loss, "test accuracy": scored.accuracy})
         return to_record(self._now.state), metrics
@@ -133,11 +144,22 @@ class PlanStrategy(Strategy):
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
         return None
 
+    def _resumed_or_fresh(self) -> Checkpoint:
+        path, digest = self._folder / CHECKPOINT_FILE, self._server.digest()
+        if not path.exists():
+            return Checkpoint(digest, self._server.start())
+        if (saved := read_checkpoint(path)).digest != digest:
+            raise InputError(
+                f"{path}: this checkpoint is of another plan, seed, model or data. "
+                "Remove it to start afresh, or choose another output folder."
+            )
+        return saved
+
     def _orders(self, node: int, visit: Visit) -> Message:
-        orders = ConfigRecord({"task": self._mission.task.model_dump_json(), "visit": json.dumps(asdict(visit))})
+        orders = ConfigRecord({"task": self._server.task.model_dump_json(), "visit": json.dumps(asdict(visit))})
         with steady_threads(self._rule):
             content = RecordDict({ORDERS: orders, DOWNLOAD: to_record(self._download(visit))})
-            briefing = self._rule.briefing(visit.view, self._mission.probe)
+        briefing = self._server.briefings[visit.view]
         if node not in self._briefed or not briefing:
             content[BRIEFING] = to_record(briefing)
         # It expires, so that a slow node does not fall ever further behind on rounds that are over.
@@ -170,11 +192,11 @@ class PlanStrategy(Strategy):
         if (device := claimed_device(reply)) != self._device(visit):
             raise ValueError(f'it says that it is from "{device}"')
         blank = self._rule.blank_reply(self._download(visit), visit.round, visit.view)
-        return vetted(reply.content.array_records.get(UPLOAD, ArrayRecord()), blank)
+        return _checked_upload(reply.content.array_records.get(UPLOAD, ArrayRecord()), blank)
 
     def _advance(self, accepted: list[Reply]) -> tuple[Tensors, Score] | None:
         """The next state and its score, or None if the round cannot count."""
-        planned = len(self._mission.visits[self._now.next_round])
+        planned = len(self._server.visits[self._now.next_round])
         if len(accepted) < (needed := min(self._min_replies, planned)):
             self._note(
                 "round skipped", "", None, f"{len(accepted)} of {planned} uploads were good, and {needed} must be"
@@ -183,7 +205,7 @@ class PlanStrategy(Strategy):
         if not accepted:
             return None
         try:
-            state = self._rule.aggregate(self._now.state, accepted, self._mission.probe)
+            state = self._rule.aggregate(self._now.state, accepted, self._server.probe)
             if not all_finite(state):
                 raise Diverged("The aggregate is not finite.")
             return state, self._score(state)
@@ -192,18 +214,80 @@ class PlanStrategy(Strategy):
             return None
 
     def _score(self, state: Tensors) -> Score:
-        return score(self._rule, state, self._mission.dataset.test, f"in round {self._now.next_round}")
+        return score(self._rule, state, self._server.dataset.test, f"in round {self._now.next_round}")
 
     def _device(self, visit: Visit) -> str:
-        return self._mission.ids[visit.client]
+        return self._server.ids[visit.client]
 
-    def _miss(self, kind: Kind, node: int, visit: Visit, detail: str) -> None:
+    def _miss(self, kind: EventKind, node: int, visit: Visit, detail: str) -> None:
         self._roster.missed(self._device(visit), node)
         self._briefed.discard(node)
         self._note(kind, self._device(visit), node, detail)
 
-    def _note(self, kind: Kind, device: str, node: int | None, detail: str) -> None:
-        record(self._now.events, self._now.next_round, kind, device, node, detail)
+    def _note(self, kind: EventKind, device: str, node: int | None, detail: str) -> None:
+        """Record an event, and log it. A node may have written `device` and `detail`, so both are cut short."""
+        node_id = "" if node is None else f"#{node}"
+        event = Event(self._now.next_round, kind, device[:_LONGEST_TEXT], node_id, detail[-_LONGEST_TEXT:])
+        getLogger("flwr").warning("Round %d, %s: %s %s %r", *event)
+        self._now.events.append(event)
 
     def _write_events(self) -> None:
         write_csv(self._folder / "events.csv", Event._fields, self._now.events)
+
+    def _write_results(self) -> None:
+        """The files of `fedflight train`. There are no controls, as the server lacks the nodes' data."""
+        lost_uploads = len(self._server.uploads) - self._now.uploads_used
+        history = history_of(self._server, self._now, split="own", lost_uploads=lost_uploads, controls={})
+        with writing(self._folder, self._force) as outputs:
+            outputs.claim_all(self._folder, TRAINING_FILES)
+            save_plan(outputs, self._folder / PLAN_FILE, self._plan)
+        write_history(self._folder, history)
+
+
+def split_data(
+    plan: PlanSource,
+    output: StrPath,
+    *,
+    data: DataSource | None = None,
+    seed: int = 0,
+    scenario: ScenarioSource | None = None,
+    force: bool = False,
+) -> dict[str, Path]:
+    """For a rehearsal: write the samples that `fedflight.train` would give each device, and return each id's file."""
+    with writing(output, force) as outputs:
+        solution = open_plan(plan, scenario)
+        ids = [client.id for client in timeline_of(solution, "trained along").clients]
+        dataset = dataset_for(solution.scenario, data)
+        holdings = share_out(task_for(solution.scenario, dataset, seed), dataset.train, ids)
+        # The number keeps apart ids that differ only in case, or past the cut.
+        paths = {k: Path(output) / f"{k + 1}-{quote(ids[k], safe='')[:60]}.npz" for k in sorted(holdings)}
+        for path in paths.values():
+            outputs.claim(path, SAMPLES)
+    for client, path in paths.items():
+        samples = holdings[client]
+        arrays: dict[str, Any] = {"y": np.array(dataset.labels)[samples.classes], **samples.inputs}
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, **arrays)
+    return {ids[client]: path for client, path in paths.items()}
+
+
+def _checked_upload(record: ArrayRecord, blank: Tensors) -> Tensors:
+    """The record's tensors, if they are finite and like `blank`. Raises ValueError with the reason to refuse them."""
+    if odd := sorted(record.keys() ^ blank.keys()):
+        raise ValueError(f"it {'lacks' if odd[0] in blank else 'has the unknown array'} {odd[0]}")
+    return {name: _checked_tensor(name, record[name], like) for name, like in blank.items()}
+
+
+def _checked_tensor(name: str, array: Array, like: torch.Tensor) -> torch.Tensor:
+    if len(array.data) > like.nbytes + _HEADER_BYTES:
+        raise ValueError(f"{name} has {len(array.data)} bytes, too many for the shape {tuple(like.shape)}")
+    try:
+        tensor = torch.from_numpy(array.numpy())
+    except Exception as error:  # NumPy has many ways to fail on bytes that it did not write.
+        raise ValueError(f"{name} cannot be read: {error}") from None
+    if (tensor.shape, tensor.dtype) != (like.shape, like.dtype):
+        wanted = f"shape {tuple(like.shape)} and type {like.dtype}"
+        raise ValueError(f"{name} has shape {tuple(tensor.shape)} and type {tensor.dtype}, not {wanted}")
+    if not tensor.isfinite().all():
+        raise ValueError(f"{name} holds NaN or infinity")
+    return tensor

@@ -8,13 +8,11 @@ import numpy as np
 from fedflight._core.arrays import IntArray
 from fedflight._core.errors import blaming
 from fedflight._core.scenario import Scenario
-from fedflight._fleet.scenario import FleetScenario
-from fedflight._missions.learning import client_ids, client_modalities, settings_of
+from fedflight._missions.learning import client_ids, task_for
 from fedflight._missions.payload import measured_payload
 from fedflight._studies.design.validation import validation_set
 from fedflight._training.data.dataset import Dataset
-from fedflight._training.holdings import share_out
-from fedflight._training.task import Task
+from fedflight._training.task import Task, share_out
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +31,7 @@ class Material:
         dataset = replace(dataset, test=dataset.train.take(np.arange(0)), test_rows=None)
         measured_payload(scenario, model, dataset)
         task, ids = task_for(scenario, dataset, seed), client_ids(scenario)
-        sizes = {client: len(samples) for client, samples in share_out(task, dataset.train, ids)[1].items()}
+        sizes = {client: len(samples) for client, samples in share_out(task, dataset.train, ids).items()}
         with blaming("With a part of the training data held out for validation"):
             rest = validation_set(dataset, seed, 0)
             share_out(task_for(scenario, rest, seed), rest.train, ids)
@@ -42,9 +40,3 @@ class Material:
         held = np.array([known.get(client, max(sizes.values())) for client in range(len(ids))])
         settings = task.settings.model_copy(update={"algorithm": task.algorithm})
         return cls(scenario.model_copy(update={"training": settings}), dataset, model, task, held)
-
-
-def task_for(scenario: Scenario, dataset: Dataset, seed: int) -> Task:
-    """The task of a single round, which is enough to deal the data and build the model."""
-    modalities, steps = client_modalities(scenario), scenario.base.steps if isinstance(scenario, FleetScenario) else 0
-    return Task.of(settings_of(scenario), dataset, client_modalities=modalities, laps=[0], base_steps=steps, seed=seed)

@@ -9,14 +9,13 @@ from typing import Any
 from fedflight._core.errors import Infeasible, NoPlanFound
 from fedflight._core.schema import Document
 from fedflight._files.scenario_file import validate_scenario
-from fedflight._missions.learning import federation_for
+from fedflight._missions.learning import federation_for, task_for
 from fedflight._missions.loading import score
-from fedflight._studies.design.material import task_for
 from fedflight._studies.design.validation import validation_set
 from fedflight._training.controls import central_accuracy, closed_form_accuracy
 from fedflight._training.data.dataset import Dataset
-from fedflight._training.data.splits import probe_rows
 from fedflight._training.federation import Diverged
+from fedflight._training.task import probe_set
 
 # Stacked clients share a step's overhead, which is worth the arithmetic of about this many samples.
 _SAMPLES_PER_STEP = 1000
@@ -59,7 +58,8 @@ def validate_in_one_place(
 ) -> Document:
     fold = validation_set(dataset, seed, run)
     task = task_for(validate_scenario(scenario), fold, seed + run)
-    train = fold.train.take(probe_rows(fold.train.classes, task.probe_size, task.seed)) if probe_only else fold.train
+    train = probe_set(task, fold.train) if probe_only else fold.train
+    assert train is not None
     try:
         return {"accuracy": (closed_form_accuracy if closed_form else central_accuracy)(task, train, fold.test, model)}
     except Diverged as error:

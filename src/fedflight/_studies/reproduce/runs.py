@@ -19,8 +19,7 @@ from fedflight._missions.learning import client_ids, client_modalities, federati
 from fedflight._missions.solution import Solution, problem_of
 from fedflight._studies.units import STATUS_OF_ERROR, Shared, Status, Unit
 from fedflight._training.data.dataset import Dataset
-from fedflight._training.holdings import share_out
-from fedflight._training.task import Task
+from fedflight._training.task import Task, share_out
 
 
 @dataclass(frozen=True)

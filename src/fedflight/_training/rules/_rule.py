@@ -56,6 +56,11 @@ class Rule(ABC):
         self.together = together
         self.networks = {view: Network(task, view, model, device) for view in task.views}
 
+    @property
+    def model_kind(self) -> str:
+        """Either "own", or a built-in model's name. All views have the same."""
+        return next(iter(self.networks.values())).kind
+
     @abstractmethod
     def start(self, probe: Samples | None) -> Tensors:
         """The server's state before the first round."""
