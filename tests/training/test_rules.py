@@ -20,11 +20,12 @@ from torch import nn
 
 from fedflight import InputError
 from fedflight._core.plugins import choices
-from fedflight._training import quantisation, scaling
+from fedflight._training import scaling
 from fedflight._training.data.dataset import samples_from
-from fedflight._training.descent import Lesson
+from fedflight._training.descent import LocalJob
 from fedflight._training.federation import Diverged, score
 from fedflight._training.rules._rule import EMBEDDINGS, Job, Reply, rule_for
+from fedflight._training.rules.fedavg import quantise, restore
 from fedflight._training.task import Task
 from fedflight._training.tensors import section_of, size_bits
 
@@ -159,10 +160,10 @@ def test_with_one_participant_fedavg_is_plain_sgd():
     module.load_state_dict(network.initial)
     optimiser = torch.optim.SGD(module.parameters(), lr=0.01)
     for (visit,) in run.visits:
-        lesson = Lesson.of(run.task, network, visit, network.initial, run.holdings[0])
-        for rows in lesson.batches:
+        local = LocalJob.of(run.task, network, visit, network.initial, run.holdings[0])
+        for rows in local.batches:
             optimiser.zero_grad()
-            nn.functional.cross_entropy(module(lesson.inputs[rows]), lesson.classes[rows]).backward()
+            nn.functional.cross_entropy(module(local.inputs[rows]), local.classes[rows]).backward()
             optimiser.step()
     assert largest_difference(run.rule.learned(run.finish()), module.state_dict()) < 1e-6
 
@@ -171,7 +172,7 @@ def test_a_visit_trains_on_a_fresh_subset_of_the_planned_size():
     run = federation(timeline_of_groups([[0]] * 2, samples=7, steps=20))
     network = run.rule.networks["all"]
     model = network.initial | {scaling.DEVIATION: torch.ones(network.shape)}
-    first, second = (Lesson.of(run.task, network, visit, model, run.holdings[0]).inputs for (visit,) in run.visits)
+    first, second = (LocalJob.of(run.task, network, visit, model, run.holdings[0]).inputs for (visit,) in run.visits)
     assert len(first) == len(second) == 7
     assert len(torch.cat([first, second]).unique(dim=0)) > 7
 
@@ -313,9 +314,9 @@ def test_quantised_uploads_are_unbiased_and_within_a_step(bits):
     rng = np.random.default_rng(0)
     sent = {"a": torch.from_numpy(rng.normal(size=(5, 3))).float(), "still": torch.ones(2), "count": torch.tensor(1)}
     weights = sent | {"a": sent["a"] + torch.linspace(-1, 1, 15).view(5, 3), "count": torch.tensor(9)}
-    packed = [quantisation.quantise(weights, sent, ["a", "still"], bits, rng) for _ in range(400)]
+    packed = [quantise(weights, sent, ["a", "still"], bits, rng) for _ in range(400)]
     restored, step = (
-        [quantisation.restore(one, sent, ["a", "still"], bits) for one in packed],
+        [restore(one, sent, ["a", "still"], bits) for one in packed],
         1 / (2 ** (bits - 1) - 1),
     )
     assert len(packed[0]["quantised.levels"]) == np.ceil(17 * bits / 8)

@@ -38,11 +38,12 @@ class Recipe:
         if settings.recipe == "paper":
             return cls(settings.learning_rate or 0.01, settings.momentum or 0.0)
         decay = (1 + math.cos(math.pi * round_index / task.rounds)) / 2
-        return cls((settings.learning_rate or 0.05) * decay, 0.9 if settings.momentum is None else settings.momentum, 2)
+        momentum = 0.9 if settings.momentum is None else settings.momentum
+        return cls((settings.learning_rate or 0.05) * decay, momentum, max_gradient_norm=2)
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class LocalJob:
     """One client's work: from `model`, a step on `inputs[rows]` for each `rows` of `batches`."""
 
     model: Tensors
@@ -67,25 +68,25 @@ class Lesson:
         return cls(model, inputs, classes, torch.from_numpy(batches).view(visit.steps, -1), rng)
 
 
-def descend(network: Network, lessons: Sequence[Lesson], recipe: Recipe, *, together: bool = True) -> list[Tensors]:
+def descend(network: Network, jobs: Sequence[LocalJob], recipe: Recipe, *, together: bool = True) -> list[Tensors]:
     """Each client's weights after its steps. No client's result depends on the others."""
     if not together or network.stacked_forward is None:
-        return [_descend_alone(network, lesson, recipe) for lesson in lessons]
-    size = max(1, _MOST_STACKED_VALUES // (lessons[0].batches.shape[1] * math.prod(network.shape)))
+        return [_descend_alone(network, job, recipe) for job in jobs]
+    size = max(1, _MOST_STACKED_VALUES // (jobs[0].batches.shape[1] * math.prod(network.shape)))
     size = min(size, _MOST_STACKED_CLIENTS)
-    groups = (lessons[start : start + size] for start in range(0, len(lessons), size))
+    groups = (jobs[start : start + size] for start in range(0, len(jobs), size))
     return [weights for group in groups for weights in _descend_together(network, group, recipe)]
 
 
-def _descend_alone(network: Network, lesson: Lesson, recipe: Recipe) -> Tensors:
-    network.load(lesson.model)
+def _descend_alone(network: Network, job: LocalJob, recipe: Recipe) -> Tensors:
+    network.load(job.model)
     module = network.module.train()
     weights = [weight for weight in module.parameters() if weight.requires_grad]
     anchors = [weight.detach().clone() for weight in weights]
     optimiser = torch.optim.SGD(weights, lr=recipe.learning_rate, momentum=recipe.momentum)
-    inputs, classes = lesson.inputs.to(network.device), lesson.classes.to(network.device)
-    with seeded(lesson.dropout), network.blaming_own_code():
-        for rows in lesson.batches:
+    inputs, classes = job.inputs.to(network.device), job.classes.to(network.device)
+    with seeded(job.dropout), network.blaming_own_code():
+        for rows in job.batches:
             optimiser.zero_grad()
             loss = cross_entropy(module(inputs[rows]), classes[rows])
             if recipe.proximal:
@@ -98,7 +99,7 @@ def _descend_alone(network: Network, lesson: Lesson, recipe: Recipe) -> Tensors:
     return network.weights()
 
 
-def _descend_together(network: Network, lessons: Sequence[Lesson], recipe: Recipe) -> list[Tensors]:
+def _descend_together(network: Network, jobs: Sequence[LocalJob], recipe: Recipe) -> list[Tensors]:
     """Each client's weights are one row of a matrix, so a step costs the same few calls however many they are."""
     forward, device = network.stacked_forward, network.device
     assert forward is not None
@@ -108,11 +109,11 @@ def _descend_together(network: Network, lessons: Sequence[Lesson], recipe: Recip
         blocks = matrix.split([shape.numel() for shape in shapes.values()], dim=-1)
         return {name: block.view(*block.shape[:-1], *shapes[name]) for name, block in zip(shapes, blocks, strict=True)}
 
-    start = torch.stack([torch.cat([lesson.model[name].flatten() for name in shapes]) for lesson in lessons]).to(device)
-    inputs = torch.cat([lesson.inputs for lesson in lessons]).to(device)
-    classes = torch.cat([lesson.classes for lesson in lessons]).to(device)
-    offsets = np.cumsum([0, *(len(lesson.classes) for lesson in lessons)]).tolist()
-    batches = torch.stack([lesson.batches + offset for lesson, offset in zip(lessons, offsets, strict=False)], dim=1)
+    start = torch.stack([torch.cat([job.model[name].flatten() for name in shapes]) for job in jobs]).to(device)
+    inputs = torch.cat([job.inputs for job in jobs]).to(device)
+    classes = torch.cat([job.classes for job in jobs]).to(device)
+    offsets = np.cumsum([0, *(len(job.classes) for job in jobs)]).tolist()
+    batches = torch.stack([job.batches + offset for job, offset in zip(jobs, offsets, strict=False)], dim=1)
     weights, velocity = start.clone().requires_grad_(), torch.zeros_like(start)
     for rows in batches.to(device):
         scores = forward(named(weights), inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape))
@@ -121,6 +122,8 @@ def _descend_together(network: Network, lessons: Sequence[Lesson], recipe: Recip
         with torch.no_grad():
             if recipe.proximal:
                 gradient += recipe.proximal * (weights - start)
-            gradient *= (recipe.max_gradient_norm / (gradient.norm(dim=1, keepdim=True) + 1e-6)).clamp(max=1)
-            weights.sub_(velocity.mul_(recipe.momentum).add_(gradient), alpha=recipe.learning_rate)
+            norms = gradient.norm(dim=1, keepdim=True) + 1e-6
+            gradient *= (recipe.max_gradient_norm / norms).clamp(max=1)
+            velocity.mul_(recipe.momentum).add_(gradient)
+            weights.sub_(velocity, alpha=recipe.learning_rate)
     return [named(row) for row in weights.detach().cpu()]

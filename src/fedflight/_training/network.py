@@ -1,4 +1,4 @@
-"""One view's model, built in or the user's own, as a function of named tensors."""
+"""The built-in models, and one view's model, built in or the user's own, as a function of named tensors."""
 
 import copy
 import inspect
@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
+from torch.nn.functional import relu
 
 from fedflight._core.arrays import IntArray
 from fedflight._core.errors import InputError
 from fedflight._training import scaling
 from fedflight._training.data.dataset import Samples
 from fedflight._training.data.features import SHORTEST_WINDOW, feature_count, is_window
-from fedflight._training.models import Cnn, Mlp
 from fedflight._training.randomness import Purpose, stream
 from fedflight._training.task import Task
 from fedflight._training.tensors import Tensors
@@ -32,8 +32,9 @@ _LARGEST_STACKED = 200_000
 
 
 class Network:
-    """Its methods take the model as an argument. The embedding is the input of the linear layer that gives the scores.
+    """One view's module, whose methods take the weights as an argument.
 
+    The embedding is the input of the linear layer that gives the scores.
     Built-in models see scaled inputs, and the MLP sees features. The user's own sees the data as it is.
     """
 
@@ -49,8 +50,11 @@ class Network:
             else:
                 self.module = _own_module(own, self.shape, classes)
         self.module.to(self.device)
-        self.initial = self.weights() | (scaling.blank_scaler(self.shape[0]) if own is None else {})
-        self.parameter_names = sorted(dict(self.module.named_parameters(remove_duplicate=False)).keys() & self.initial)
+        self.initial = self.weights()
+        if own is None:
+            self.initial |= scaling.blank_scaler(self.shape[0])
+        parameters = self.module.named_parameters(remove_duplicate=False)
+        self.parameter_names = sorted(name for name, _ in parameters if name in self.initial)
         self.embedding_size = self.run(self.initial, torch.zeros(2, *self.shape))[0].shape[1]
 
     def inputs(self, samples: Samples, rows: IntArray | slice = slice(None)) -> Tensor:
@@ -104,8 +108,11 @@ class Network:
         scores = self.module(inputs.to(self.device, copy=True))
         for hook in hooks:
             hook.remove()
-        head, given, _ = calls[-1] if calls and calls[-1][2].shape == scores.shape else (None, (scores,), scores)
-        return given[0].cpu(), scores.cpu(), head
+        if calls:
+            last_layer, arguments, output = calls[-1]
+            if output.shape == scores.shape:
+                return arguments[0].cpu(), scores.cpu(), last_layer
+        return scores.cpu(), scores.cpu(), None
 
     @cached_property
     def stacked_forward(self) -> StackedForward | None:
@@ -137,7 +144,9 @@ def seeded(rng: np.random.Generator) -> Iterator[None]:
 
 def _usable(name: str) -> torch.device:
     try:
-        return torch.zeros(1).to(name).add(1).cpu().to(name).device
+        trial = torch.zeros(1).to(name)
+        trial.add(1).cpu()  # Some devices accept a tensor, and fail only when they compute or hand it back.
+        return trial.device
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).splitlines()[0].rstrip(".")
         raise InputError(f'Torch cannot compute on "{name}": {reason}. Use "cpu", or "cuda" with a GPU.') from None
@@ -148,8 +157,10 @@ def _input_shape(kind: str, shapes: Mapping[str, tuple[int, ...]]) -> tuple[int,
     if kind == "mlp":
         return (sum(map(feature_count, shapes.values())),)
     rests = {shape[1:] for shape in shapes.values()}
-    joined = (sum(map(math.prod, shapes.values())),)
-    shape = (sum(shape[0] for shape in shapes.values()), *rests.pop()) if len(rests) == 1 else joined
+    if len(rests) == 1:
+        shape = (sum(shape[0] for shape in shapes.values()), *rests.pop())
+    else:
+        shape = (sum(map(math.prod, shapes.values())),)
     if kind == "cnn" and not is_window(shape):
         raise InputError(
             f'training.model = "cnn" needs windows of shape (channel, time), of one length, at least {SHORTEST_WINDOW} '
@@ -176,3 +187,58 @@ def _own_module(own: UserModel, shape: tuple[int, ...], classes: int) -> nn.Modu
     if not any(weight.requires_grad for weight in module.parameters()):
         raise InputError("Your model has no weights to train. Let its last layer, at least, require gradients.")
     return module
+
+
+class Mlp(nn.Module):
+    """One hidden layer. Like `Cnn`, it is an encoder and a linear head, and can run many clients' weights at once."""
+
+    def __init__(self, shape: tuple[int, ...], classes: int, width: int) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(shape[0], width)
+        self.head = nn.Linear(width, classes)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.head(relu(self.hidden(inputs)))
+
+    def forward_stacked(self, weights: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
+        """Weights and inputs have a first axis over clients."""
+        return _affine(weights, "head", relu(_affine(weights, "hidden", inputs)))
+
+
+class Cnn(nn.Module):
+    """Three convolutions over (channel, time), then the mean over time.
+
+    Each strides by its whole kernel, so for stacked clients it is one matrix product with no copy of its input.
+    """
+
+    KERNELS = (4, 2, 2)
+
+    def __init__(self, shape: tuple[int, ...], classes: int, width: int) -> None:
+        super().__init__()
+        channels = (shape[0], width // 2, width, width)
+        self.convolutions = nn.ModuleList(
+            nn.Conv1d(channels[layer], channels[layer + 1], kernel, stride=kernel)
+            for layer, kernel in enumerate(self.KERNELS)
+        )
+        self.head = nn.Linear(width, classes)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        for convolution in self.convolutions:
+            inputs = relu(convolution(inputs))
+        return self.head(inputs.mean(dim=2))
+
+    def forward_stacked(self, weights: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
+        """Weights and inputs have a first axis over clients."""
+        clients, batch, _, length = inputs.shape
+        reach = math.prod(self.KERNELS)
+        signal = inputs[..., : length // reach * reach].transpose(2, 3)
+        for layer, kernel in enumerate(self.KERNELS):
+            name = f"convolutions.{layer}"
+            taps = weights[f"{name}.weight"].permute(0, 3, 2, 1).flatten(1, 2)
+            patches = signal.reshape(clients, -1, kernel * signal.shape[-1])
+            signal = torch.baddbmm(weights[f"{name}.bias"][:, None], patches, taps).relu_()
+        return _affine(weights, "head", signal.unflatten(1, (batch, -1)).mean(dim=2))
+
+
+def _affine(weights: Mapping[str, Tensor], layer: str, inputs: Tensor) -> Tensor:
+    return torch.baddbmm(weights[f"{layer}.bias"][:, None], inputs, weights[f"{layer}.weight"].mT)

@@ -1,7 +1,7 @@
 """What the server and its clients agree on before take-off: the task, the visits, and who holds what. No torch."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -61,9 +61,8 @@ class Task(BaseModel):
         shapes = dataset.train.shapes
         if not settings.modalities and (absent := [own for own in client_modalities if own and own not in shapes]):
             raise InputError(f'No array holds the modality "{absent[0]}". Add one, or use these: {", ".join(shapes)}.')
-        client_views = tuple(
-            _ALL_MODALITIES if own is None else own if own in shapes else None for own in client_modalities
-        )
+        view_of = {None: _ALL_MODALITIES} | {modality: modality for modality in shapes}
+        client_views = tuple(view_of.get(own) for own in client_modalities)
         views = {
             view: (own,) if own else tuple(shapes)
             for view, own in zip(client_views, client_modalities, strict=True)
@@ -112,7 +111,7 @@ class Visit:
 
 def visits_along(timeline: Timeline, task: Task) -> list[list[Visit]]:
     """Each round's visits, in order of client."""
-    planned: dict[int, float] = {}
+    planned: dict[int, float] = defaultdict(float)
     used: Counter[int] = Counter()
     used_in_lap: Counter[tuple[int, int]] = Counter()
     schedule: list[list[Visit]] = [[] for _ in timeline.rounds]
@@ -127,7 +126,7 @@ def visits_along(timeline: Timeline, task: Task) -> list[list[Visit]]:
             if (view := task.client_views[client]) is None:
                 continue
             # Rounding the running total, not each visit, keeps a client's total true to the plan.
-            planned[client] = planned.get(client, 0) + amount / (task.sample_bits(view) if entry.samples is None else 1)
+            planned[client] += amount / task.sample_bits(view) if entry.samples is None else amount
             samples = max(1, round(planned[client]) - used[client])
             before = used[client], used_in_lap[client, entry.lap]
             schedule[index].append(Visit(index, client, view, entry.local_steps, samples, float(weight), *before))

@@ -1,22 +1,27 @@
-"""A linear head by ridge regression, from sums that each device uploads. Nothing is broadcast.
+"""A linear head by ridge regression on one-hot labels, from sums that each device uploads. Nothing is broadcast.
+
+A device sends its class counts, its mean, and H'H and H'Y about that mean, which lose no digits to a large offset.
+H'H is symmetric, so only its upper triangle goes. The sums can give samples away, so this is never a default.
 
 The result is that of centralised ridge regression on all the samples that were sent, whatever the split and the order
 of visits. Each visit covers the next part of a device's samples, so none counts twice.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from fedflight._core.errors import InputError
-from fedflight._training import ridge
 from fedflight._training.data.dataset import Samples
 from fedflight._training.randomness import Purpose, stream
 from fedflight._training.rules._rule import Job, Reply, Rule
 from fedflight._training.tensors import Tensors, section_of, within
 
 MAX_FEATURES = 4096
+
+_LEAST_RESIDUAL = 1e-2
 
 
 class ClosedForm(Rule):
@@ -44,14 +49,14 @@ class ClosedForm(Rule):
         return {name: tensor.float() for name, tensor in sums.items()}
 
     def blank_reply(self, message: Tensors, round_index: int, view: str) -> Tensors:
-        return ridge.blank_sums(self.feature_count(view), len(self.task.labels), torch.float32)
+        return blank_sums(self.feature_count(view), len(self.task.labels), torch.float32)
 
     def aggregate(self, state: Tensors, replies: Sequence[Reply], probe: Samples | None) -> Tensors:
         changed = dict(state)
         for view, own in self.by_view(replies):
             sums = section_of(state, f"sums/{view}")
             for reply in own:
-                sums = ridge.merged(sums, reply.tensors)
+                sums = merged_sums(sums, reply.tensors)
             changed |= self.fitted(view, sums)
         return changed
 
@@ -60,7 +65,7 @@ class ClosedForm(Rule):
 
     def view_scores(self, state: Tensors, view: str, samples: Samples) -> Tensor:
         features = self.features(view, section_of(state, f"model/{view}"), samples)
-        return ridge.logits(section_of(state, f"head/{view}"), features)
+        return head_logits(section_of(state, f"head/{view}"), features)
 
     def learned(self, state: Tensors) -> Tensors:
         """The user's lone model gets the head in its last layer, so that its module can load the result."""
@@ -89,11 +94,67 @@ class ClosedForm(Rule):
     def own_sums(self, view: str, model: Tensors, samples: Samples | None) -> Tensors:
         classes = len(self.task.labels)
         if not samples:
-            return ridge.blank_sums(self.feature_count(view), classes, torch.float64)
-        return ridge.sums_of(self.features(view, model, samples), torch.from_numpy(samples.classes), classes)
+            return blank_sums(self.feature_count(view), classes, torch.float64)
+        return sums_of(self.features(view, model, samples), torch.from_numpy(samples.classes), classes)
 
     def fitted(self, view: str, sums: Tensors) -> Tensors:
-        return within(f"sums/{view}", sums) | within(f"head/{view}", ridge.solve(sums, self.task.settings.ridge))
+        return within(f"sums/{view}", sums) | within(f"head/{view}", solve_ridge(sums, self.task.settings.ridge))
+
+
+def blank_sums(size: int, classes: int, dtype: torch.dtype) -> Tensors:
+    shapes = {"counts": (classes,), "mean": (size,), "scatter": (size * (size + 1) // 2,), "cross": (size, classes)}
+    return {name: torch.zeros(shape, dtype=dtype) for name, shape in shapes.items()}
+
+
+def sums_of(features: Tensor, classes: Tensor, class_count: int) -> Tensors:
+    features, targets = features.double(), one_hot(classes, class_count).double()
+    mean = features.mean(dim=0)
+    centred = features - mean
+    scatter = _upper(centred.T @ centred)
+    return {"counts": targets.sum(dim=0), "mean": mean, "scatter": scatter, "cross": centred.T @ targets}
+
+
+def merged_sums(total: Mapping[str, Tensor], part: Mapping[str, Tensor]) -> Tensors:
+    """The pairwise update of Chan, Golub and LeVeque, in the precision of `total`."""
+    part = {name: tensor.to(total[name].dtype) for name, tensor in part.items()}
+    old, new = total["counts"].sum(), part["counts"].sum()
+    if not new:
+        return dict(total)
+    shift, share = part["mean"] - total["mean"], new / (old + new)
+    moved = torch.outer(shift, (1 - share) * part["counts"] - share * total["counts"])
+    return {
+        "counts": total["counts"] + part["counts"],
+        "mean": total["mean"] + share * shift,
+        "scatter": total["scatter"] + part["scatter"] + old * share * _upper(torch.outer(shift, shift)),
+        "cross": total["cross"] + part["cross"] + moved,
+    }
+
+
+def solve_ridge(sums: Mapping[str, Tensor], penalty: float) -> Tensors:
+    """The head that minimises the mean squared error plus `penalty` |W|^2, for standardised features and a free bias.
+
+    `noise` is the variance of what it leaves unexplained.
+    """
+    count, size = sums["counts"].sum().clamp(min=1), len(sums["mean"])
+    rows, columns = torch.triu_indices(size, size)
+    covariance = sums["mean"].new_zeros(size, size)
+    covariance[rows, columns] = covariance[columns, rows] = sums["scatter"] / count
+    # A feature that varies only by rounding is a constant.
+    varies = covariance.diagonal() > (1e-6 * sums["mean"]).square()
+    scale = torch.where(varies, covariance.diagonal().rsqrt(), 0)[:, None]
+    cross, shares = sums["cross"] / count, sums["counts"] / count
+    weight = scale * torch.linalg.solve(scale * covariance * scale.T + penalty * torch.eye(size), scale * cross)
+    noise = (shares * (1 - shares) - (weight * cross).sum(dim=0)).mean().clamp(min=_LEAST_RESIDUAL)
+    return {"weight": weight.T.contiguous(), "bias": shares - sums["mean"] @ weight, "noise": noise}
+
+
+def head_logits(head: Mapping[str, Tensor], features: Tensor) -> Tensor:
+    """If the fit is a one-hot label plus Gaussian noise, the fit over that noise's variance is a log-likelihood."""
+    return ((features.double() @ head["weight"].T + head["bias"]) / head["noise"]).float()
+
+
+def _upper(matrix: Tensor) -> Tensor:
+    return matrix[tuple(torch.triu_indices(*matrix.shape))]
 
 
 RULE = ClosedForm

@@ -1,14 +1,18 @@
-"""FedAvg: clients take SGD steps, and the server averages their weights as in the energy paper's (21)."""
+"""FedAvg: clients take SGD steps, and the server averages their weights as in the energy paper's (21).
 
-from collections.abc import Sequence
+An upload of a few bits a weight is the change from the model that was sent, rounded at random so that it is unbiased.
+Only a model's parameters are quantised. Its buffers go whole: rounding could take a running variance below zero.
+"""
 
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from fedflight._training import scaling
 from fedflight._training.data.dataset import Samples
-from fedflight._training.descent import Lesson, Recipe, descend
-from fedflight._training.quantisation import quantise, restore
+from fedflight._training.descent import LocalJob, Recipe, descend
 from fedflight._training.randomness import Purpose, stream
 from fedflight._training.rules._rule import Job, Reply, Rule
 from fedflight._training.task import VALUE_BITS
@@ -40,10 +44,10 @@ class FedAvg(Rule):
         uploads = {}
         for view, own in self.by_view(jobs):
             network = self.networks[view]
-            lessons = [Lesson.of(self.task, network, job.visit, job.message, job.samples) for job in own]
-            trained = descend(network, lessons, self.recipe(own[0].visit.round), together=self.together)
-            for job, lesson, weights in zip(own, lessons, trained, strict=True):
-                uploads[job] = self.upload(job, lesson.model | weights)
+            local_jobs = [LocalJob.of(self.task, network, job.visit, job.message, job.samples) for job in own]
+            trained = descend(network, local_jobs, self.recipe(own[0].visit.round), together=self.together)
+            for job, local, weights in zip(own, local_jobs, trained, strict=True):
+                uploads[job] = self.upload(job, local.model | weights)
         return [uploads[job] for job in jobs]
 
     def upload(self, job: Job, trained: Tensors) -> Tensors:
@@ -75,19 +79,45 @@ class FedAvg(Rule):
 
     def _packed(self, trained: Tensors, sent: Tensors, view: str, round_index: int, client: int) -> Tensors:
         weights, bits = scaling.without_scaler(trained), self.task.settings.upload_precision
-        scaler = (
-            {name: trained[name] for name in trained.keys() - weights.keys()} if scaling.awaits_scaler(sent) else {}
-        )
         if bits < VALUE_BITS:
             rng = stream(self.task.seed, Purpose.ROUNDING, round_index, client)
             weights = quantise(weights, sent, self.networks[view].parameter_names, bits, rng)
-        return weights | scaler
+        if scaling.awaits_scaler(sent):
+            weights |= {name: trained[name] for name in (scaling.MEAN, scaling.DEVIATION)}
+        return weights
 
     def _unpacked(self, reply: Reply, sent: Tensors) -> Tensors:
         start, bits = scaling.without_scaler(sent), self.task.settings.upload_precision
         if bits < VALUE_BITS:
             return restore(reply.tensors, start, self.networks[reply.visit.view].parameter_names, bits)
         return {name: reply.tensors[name] for name in start}
+
+
+def quantise(weights: Tensors, sent: Tensors, names: Sequence[str], bits: int, rng: np.random.Generator) -> Tensors:
+    """Packed `levels` and a step for each of the tensors in `names`, and the other tensors as they are."""
+    half = 2 ** (bits - 1) - 1
+    changes = [(weights[name] - sent[name]).flatten().double().numpy() for name in names]
+    steps = np.array([np.abs(change).max(initial=0) / half for change in changes], dtype=np.float32)
+    with np.errstate(invalid="ignore"):  # A diverged update shows in its steps.
+        scaled = np.concatenate([change / (step or 1) for change, step in zip(changes, steps, strict=True)])
+        levels = np.floor(scaled + rng.random(len(scaled))).clip(-half, half) + half
+        level_bytes = levels.astype("<u2").view(np.uint8).reshape(-1, 2)
+    low_bits = np.unpackbits(level_bytes, axis=1, count=bits, bitorder="little")
+    packed = np.packbits(low_bits)
+    whole = {name: tensor for name, tensor in weights.items() if name not in names}
+    return {"quantised.levels": torch.from_numpy(packed), "quantised.steps": torch.from_numpy(steps), **whole}
+
+
+def restore(reply: Mapping[str, Tensor], sent: Mapping[str, Tensor], names: Sequence[str], bits: int) -> Tensors:
+    """The weights that `quantise` packed into `reply`."""
+    sizes = {name: sent[name].numel() for name in names}
+    digits = np.unpackbits(reply["quantised.levels"].numpy(), count=bits * sum(sizes.values())).reshape(-1, bits)
+    unsigned = np.packbits(np.pad(digits, ((0, 0), (0, 16 - bits))), bitorder="little").view("<u2")
+    levels = torch.from_numpy(unsigned.astype(np.float32) - (2 ** (bits - 1) - 1)).split(list(sizes.values()))
+    weights = {name: reply[name] for name in sent if name not in sizes}
+    for name, step, level in zip(names, reply["quantised.steps"], levels, strict=True):
+        weights[name] = sent[name] + (step * level).view_as(sent[name])
+    return weights
 
 
 RULE = FedAvg
