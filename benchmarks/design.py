@@ -20,7 +20,7 @@ import psutil
 
 import fedflight
 from fedflight._report import wording
-from fedflight._report.design_wording import settings
+from fedflight._report.design_page import settings
 
 CASES = Path(__file__).parent / "cases"
 FRESH_SEEDS = (101, 102, 103)

@@ -8,9 +8,9 @@ pytest.importorskip("torch")
 
 import fedflight
 from fedflight._missions.learning import dataset_for
-from fedflight._studies.design import runs
-from fedflight._studies.design.material import Material
-from fedflight._studies.design.study import explore
+from fedflight._studies.design import evaluator
+from fedflight._studies.design.inputs import Inputs
+from fedflight._studies.design.search import explore
 from fedflight._studies.runner import Runner
 
 
@@ -22,12 +22,12 @@ def search(tmp_path, monkeypatch):
         def validate(scenario, run, **_):
             return {"accuracy": accuracy(fedflight.load_scenario(scenario), run), "work": 1}
 
-        monkeypatch.setattr(runs, "validate", validate)
-        monkeypatch.setattr(runs, "validate_in_one_place", lambda **_: {"accuracy": 1})
+        monkeypatch.setattr(evaluator, "validate", validate)
+        monkeypatch.setattr(evaluator, "validate_in_one_place", lambda **_: {"accuracy": 1})
         scenario = fedflight.load_scenario(site(), overrides)
-        material = Material.of(scenario, dataset_for(scenario, waves()), None, seed=0)
+        inputs = Inputs.of(scenario, dataset_for(scenario, waves()), None, seed=0)
         options = {"target": 0.9, "algorithms": algorithms, "seed": 0, "runs": 5, "on_progress": None}
-        return explore(material, Runner(tmp_path, workers=0), **options)
+        return explore(inputs, Runner(tmp_path, workers=0), **options)
 
     return run_search
 

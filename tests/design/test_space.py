@@ -9,10 +9,9 @@ pytest.importorskip("torch")
 
 import fedflight
 from fedflight._missions.learning import dataset_for, federation_for
-from fedflight._studies.design.bench import Bench
-from fedflight._studies.design.candidates import leaner, stronger
-from fedflight._studies.design.material import Material
-from fedflight._studies.design.space import space_of
+from fedflight._studies.design.evaluator import Evaluator
+from fedflight._studies.design.inputs import Inputs
+from fedflight._studies.design.space import leaner, space_of, stronger
 from fedflight._studies.runner import Runner
 from fedflight._training.rules._rule import rule_for
 from fedflight._training.tensors import size_bits
@@ -27,9 +26,9 @@ MAY_CHANGE = {
 both_kinds = pytest.mark.parametrize("document", [site(split="two-classes"), fleet()], ids=["flying server", "fleet"])
 
 
-def material_of(document, arrays=None):
+def inputs_of(document, arrays=None):
     scenario = fedflight.load_scenario(document)
-    return Material.of(scenario, dataset_for(scenario, arrays or waves()), None, seed=0)
+    return Inputs.of(scenario, dataset_for(scenario, arrays or waves()), None, seed=0)
 
 
 def every_rule(space):
@@ -46,8 +45,8 @@ def fixed_part(scenario):
 
 @both_kinds
 def test_no_move_changes_the_site_the_drone_the_radio_or_a_limit(document):
-    material = material_of(document)
-    space, given = space_of(material), fedflight.load_scenario(document)
+    inputs = inputs_of(document)
+    space, given = space_of(inputs), fedflight.load_scenario(document)
     for algorithm in every_rule(space):
         start = next(space.openings(algorithm))
         moves = [*leaner(start), *stronger(start), *space.longer(start), *space.regrouped(start)]
@@ -59,14 +58,14 @@ def test_no_move_changes_the_site_the_drone_the_radio_or_a_limit(document):
 
 @both_kinds
 def test_a_plan_pays_for_the_bits_and_the_samples_that_training_uses(document, tmp_path):
-    material = material_of(document)
-    space = space_of(material)
+    inputs = inputs_of(document)
+    space = space_of(inputs)
     openings = [next(space.openings(algorithm)) for algorithm in every_rule(space)]
     candidates = [*openings, *(each.scaled(rounds=2.5 if each.rounds > 1 else 1, samples=0.5) for each in openings)]
-    trials = Bench(material, space, Runner(tmp_path, workers=0), seed=0, runs=3).price(candidates)
+    trials = Evaluator(inputs, space, Runner(tmp_path, workers=0), seed=0, runs=3).plan_quickly(candidates)
     assert len(trials) == len(candidates)
     for trial in trials:
-        run = federation_for(trial.solution(), material.dataset)
+        run = federation_for(trial.solution(), inputs.dataset)
         state = run.start()
         for index, planned in enumerate(run.timeline.rounds):
             jobs = run.jobs(state, index)
@@ -84,10 +83,10 @@ def test_a_plan_pays_for_the_bits_and_the_samples_that_training_uses(document, t
 @pytest.mark.parametrize("kind", [site, fleet])
 def test_a_rule_that_uploads_sums_is_tried_only_if_it_is_named(kind):
     def uploads_sums(document, asked=()):
-        material = material_of(document)
-        space = space_of(material)
-        tasks = [material.task.model_copy(update={"algorithm": name, "laps": (0, 1)}) for name in space.rules(asked)]
-        view = next(iter(material.task.views))
+        inputs = inputs_of(document)
+        space = space_of(inputs)
+        tasks = [inputs.task.model_copy(update={"algorithm": name, "laps": (0, 1)}) for name in space.rules(asked)]
+        view = next(iter(inputs.task.views))
         replies = [rule.blank_reply(rule.message(rule.start(None), 1, view), 1, view) for rule in map(rule_for, tasks)]
         return any("cross" in reply for reply in replies)
 
@@ -100,7 +99,7 @@ def test_a_rule_that_uploads_sums_is_tried_only_if_it_is_named(kind):
 def test_a_visit_has_eight_samples_unless_the_scenario_allows_fewer(max_data, least):
     document = site()
     document["learning"] |= {"min_data": "10 kb", "max_data": max_data}
-    space = space_of(material_of(document))
+    space = space_of(inputs_of(document))
     (leanest,) = space.allowed([next(space.openings("fedavg")).scaled(samples=0)])
     assert leanest.samples == least
     with pytest.raises(fedflight.InputError, match="gives them away"):
@@ -109,7 +108,9 @@ def test_a_visit_has_eight_samples_unless_the_scenario_allows_fewer(max_data, le
 
 def test_a_rule_that_cannot_serve_the_data_is_a_candidate_with_a_cause(tmp_path):
     part = {"y": np.arange(40) % 2, "x": np.ones((40, 5000))}
-    material = material_of(site(), {"train": part, "test": part})
-    space = space_of(material)
-    (trial,) = Bench(material, space, Runner(tmp_path, workers=0), 0, 3).price([next(space.openings("closed-form"))])
+    inputs = inputs_of(site(), {"train": part, "test": part})
+    space = space_of(inputs)
+    (trial,) = Evaluator(inputs, space, Runner(tmp_path, workers=0), 0, 3).plan_quickly(
+        [next(space.openings("closed-form"))]
+    )
     assert "takes 4096 features" in trial.cause

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.training import dataset_of, waves
 
-from fedflight._studies.design.validation import holds_out_subjects, validation_set
+from fedflight._studies.design.inputs import holds_out_subjects, validation_set
 
 
 def held_rows(dataset, run, seed=0):

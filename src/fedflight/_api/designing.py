@@ -21,14 +21,13 @@ from fedflight._missions.loading import ScenarioSource, load_scenario
 from fedflight._outputs.formats import DESIGN_FILES, DESIGN_SAMPLES, DESIGN_SPLIT, PLAN_FILE
 from fedflight._outputs.guard import Outputs, writing
 from fedflight._outputs.missions import save_plan
-from fedflight._studies.design import own_data
+from fedflight._studies.design.inputs import COPY_FOLDER, Inputs, holds_out_subjects, save_data, save_split
 from fedflight._studies.runner import OnProgress, Runner
 from fedflight._training.data.sources import DataSource
 
 if TYPE_CHECKING:
     from fedflight._report.design_page import TradeOff
-    from fedflight._studies.design.material import Material
-    from fedflight._studies.design.study import Findings
+    from fedflight._studies.design.search import Findings
 
 _LEAST_SEEDS, _MOST_SEEDS = 3, 100
 _RULES = "fedflight._training.rules"
@@ -111,30 +110,29 @@ def design(
     workers = 0 if workers is None and scheduler is None else workers
     runner = Runner(folder, workers=workers, scheduler=scheduler, time_limit_s=time_limit_s, retry_failed=True)
 
-    from fedflight._studies.design.material import Material  # Torch is optional, and slow to import.
-    from fedflight._studies.design.study import explore, score_on_test_set
+    from fedflight._studies.design.search import explore, score_on_test_set  # Torch is optional, and slow to import.
 
     with writing(folder, force) as outputs:
         named, (data, split, model) = named_inputs(data=data, split=split, model=model)
         given = load_scenario(scenario, {**(overrides or {}), **named}, model=model, data=data)
         dataset = dataset_for(given, data, owner_ids(split, given))
         _claim_files(outputs, folder, copies_data=data is not None, copies_split=split is not None)
-        material = Material.of(given, dataset, model, seed)
+        inputs = Inputs.of(given, dataset, model, seed)
         with runner:
             findings = explore(
-                material, runner, target=target, algorithms=rules, seed=seed, runs=seeds, on_progress=on_progress
+                inputs, runner, target=target, algorithms=rules, seed=seed, runs=seeds, on_progress=on_progress
             )
         if findings.chosen is None:
-            raise _shortfall(findings, material, folder)
+            raise _shortfall(findings, inputs, folder)
         with Runner(folder, workers=0, retry_failed=True) as untimed:
             test_accuracy = score_on_test_set(findings.chosen, dataset, model, seed, untimed)
 
         plan = as_result(findings.chosen.solution())
         plan = replace(plan, notes=plan.notes + (_OWN_MODEL_NOTE,) * (model is not None))
-        copies = own_data.save_data(dataset, folder) if data is not None else {}
-        copies |= own_data.save_split(dataset, folder) if split is not None else {}
+        copies = save_data(dataset, folder) if data is not None else {}
+        copies |= save_split(dataset, folder) if split is not None else {}
         plan = load_plan(plan, overrides=copies)
-        return _written(plan, findings, _trade_off(findings, material, plan, test_accuracy), outputs, folder)
+        return _written(plan, findings, _trade_off(findings, inputs, plan, test_accuracy), outputs, folder)
 
 
 def _written(plan: Result, findings: "Findings", trade_off: "TradeOff", outputs: Outputs, folder: Path) -> Design:
@@ -149,17 +147,15 @@ def _written(plan: Result, findings: "Findings", trade_off: "TradeOff", outputs:
 
 
 def _trade_off(
-    findings: "Findings", material: "Material", plan: Result | None = None, test_accuracy: float | None = None
+    findings: "Findings", inputs: Inputs, plan: Result | None = None, test_accuracy: float | None = None
 ) -> "TradeOff":
-    from fedflight._report.design_page import TradeOff  # Matplotlib is slow to import, and a refusal must be quick.
-    from fedflight._report.design_wording import DesignWords
-    from fedflight._studies.design.validation import holds_out_subjects
+    from fedflight._report.design_page import DesignWords, TradeOff  # Matplotlib is slow to import.
 
     words = DesignWords(
-        kind=kind_of(material.scenario),
+        kind=kind_of(inputs.scenario),
         target=findings.target,
         runs=findings.runs,
-        by_subject=holds_out_subjects(material.dataset.train),
+        by_subject=holds_out_subjects(inputs.dataset.train),
         rows=findings.rows(),
         most_accurate=findings.most_accurate.row("missed") if findings.most_accurate else None,
         centralised=findings.centralised,
@@ -171,12 +167,12 @@ def _trade_off(
     return TradeOff(words)
 
 
-def _shortfall(findings: "Findings", material: "Material", folder: Path) -> TargetMissed:
+def _shortfall(findings: "Findings", inputs: Inputs, folder: Path) -> TargetMissed:
     """Its page has a name of its own, so that an earlier design in the folder stays whole."""
-    trade_off, page = _trade_off(findings, material), folder / "shortfall.html"
+    trade_off, page = _trade_off(findings, inputs), folder / "shortfall.html"
     words = trade_off.words
     write_text(page, trade_off.page())
-    hints = [_UNSCALED_HINT] * (material.model is not None and bool(words.most_accurate))
+    hints = [_UNSCALED_HINT] * (inputs.model is not None and bool(words.most_accurate))
     error = TargetMissed("\n".join([*words.sentences(), *hints, f"{page} shows every candidate."]))
     error.best_accuracy = words.most_accurate["accuracy"] if words.most_accurate else None
     error.centralised_accuracy = words.centralised_accuracy
@@ -204,6 +200,6 @@ def _require_sane(accuracy: Any, seed: Any, seeds: Any) -> None:
 def _claim_files(outputs: Outputs, folder: Path, *, copies_data: bool, copies_split: bool) -> None:
     outputs.claim_all(folder, DESIGN_FILES)
     if copies_data:
-        outputs.claim_all(folder / own_data.FOLDER, dict.fromkeys(("train.npz", "test.npz"), DESIGN_SAMPLES))
+        outputs.claim_all(folder / COPY_FOLDER, dict.fromkeys(("train.npz", "test.npz"), DESIGN_SAMPLES))
     if copies_split:
-        outputs.claim(folder / own_data.FOLDER / "split.csv", DESIGN_SPLIT)
+        outputs.claim(folder / COPY_FOLDER / "split.csv", DESIGN_SPLIT)

@@ -1,8 +1,11 @@
-"""The page of a design: accuracy against cost for every candidate."""
+"""What a design found: sentences for the terminal, the notebook and the page, and accuracy against cost as a chart."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from markupsafe import Markup
@@ -10,12 +13,143 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from fedflight._missions.kinds import Kind
+from fedflight._missions.solution import Solution
 from fedflight._report import charts, wording
-from fedflight._report.design_wording import DesignWords, Row, settings, spread
 from fedflight._report.page import render
+
+Row = Mapping[str, Any]
 
 # The close-up holds the candidates that cost at most this many times as much as the chosen one.
 _NEAR_RATIO = 1.15
+
+
+@dataclass(frozen=True, eq=False)
+class DesignWords:
+    """`rows` are those of `candidates.csv`. There is no `plan` when nothing reached the `target`."""
+
+    kind: Kind
+    target: float
+    runs: int
+    by_subject: bool
+    rows: Sequence[dict[str, Any]]
+    most_accurate: Row | None
+    centralised: Sequence[float]
+    probe_alone: Sequence[float]
+    finished: bool
+    plan: Solution | None
+    test_accuracy: float | None
+
+    @property
+    def chosen(self) -> Row | None:
+        return self._with_status("chosen")
+
+    @property
+    def reference(self) -> Row | None:
+        return self._with_status("reference")
+
+    @property
+    def candidates(self) -> list[Row]:
+        return [row for row in self.rows if row["status"] != "reference"]
+
+    @property
+    def reference_name(self) -> str:
+        return "least-energy plan" if self.kind.unit == "J" else "least-time plan"
+
+    @property
+    def centralised_accuracy(self) -> float | None:
+        return fmean(self.centralised) if self.centralised else None
+
+    @property
+    def wanted(self) -> str:
+        return f"{100 * self.target:g}%"
+
+    def summary(self) -> str:
+        return "\n".join(self.sentences())
+
+    def sentences(self) -> list[str]:
+        lines = self._success(self.chosen) if self.chosen else self._shortfall()
+        if not self.finished:
+            lines.append("The time limit cut the search short. Run it again to go on from here.")
+        return lines + list(self.plan.notes if self.plan else ())
+
+    def cost(self, row: Row) -> str:
+        return "" if row["objective"] is None else wording.amount(row["objective"], self.kind.unit, 5)
+
+    def _success(self, chosen: Row) -> list[str]:
+        assert self.plan is not None
+        lines = [
+            f"The cheapest design found that reaches {self.wanted} takes {self.cost(chosen)}: {settings(chosen)}.",
+            f"On validation it scores {spread(chosen)}. On the test set, scored once, it has {self.test_accuracy:.1%}.",
+            *self._comparisons(),
+            f"Its plan is within {wording.percent(self.plan.gap or 0)} of the best for these settings. Those are "
+            f"the best of {len(self.candidates)} candidates, and others may be cheaper.",
+        ]
+        if (self.test_accuracy or 0) < self.target:
+            lines.append("The test score is below the target: validation gives an estimate, and no guarantee.")
+        return lines
+
+    def _shortfall(self) -> list[str]:
+        lines = [f"No design was found that reaches {self.wanted} in each of {self.runs} validation runs."]
+        if best := self.most_accurate:
+            lines.append(f"The best accuracy found is {spread(best)}, for {self.cost(best)}: {settings(best)}.")
+            if best["runs"] == self.runs and best["accuracy_low"] >= 0.001:
+                lines.append(
+                    f"Its worst run counts, so it meets a target of {int(1000 * best['accuracy_low']) / 1000:g}."
+                )
+        elif causes := Counter(row["cause"] for row in self.candidates if row["cause"]):
+            lines.append(f"No candidate could be trained. The commonest cause: {causes.most_common(1)[0][0]}")
+        return lines + self._comparisons()
+
+    def _comparisons(self) -> list[str]:
+        lines = []
+        if (own := self.reference) and own["cause"]:
+            lines.append(f"The scenario as it was given could not be measured. {own['cause']}")
+        elif own and own["runs"]:
+            lines.append(f"The scenario's own {self.reference_name} takes {self.cost(own)}, and scores {spread(own)}.")
+        if self.centralised:
+            lines.append(
+                f"The centralised ceiling, with all training data in one place, is {_range(self.centralised)}."
+            )
+        if self.probe_alone:
+            enough = " That reaches the target with no flight at all." * (min(self.probe_alone) >= self.target)
+            lines.append(f"The base's probe set alone gives {_range(self.probe_alone)}.{enough}")
+        return lines
+
+    def _with_status(self, status: str) -> Row | None:
+        return next((row for row in self.rows if row["status"] == status), None)
+
+
+def spread(row: Row) -> str:
+    if row["runs"] == 1:
+        return f"{row['accuracy']:.1%} (one run)"
+    return f"{row['accuracy']:.1%} ({row['accuracy_low']:.1%} to {row['accuracy_high']:.1%} over {row['runs']} runs)"
+
+
+def _range(accuracies: Sequence[float]) -> str:
+    return f"{fmean(accuracies):.1%} ({min(accuracies):.1%} to {max(accuracies):.1%})"
+
+
+def settings(row: Row) -> str:
+    parts = [row["algorithm"], _counted(row["rounds"], "round")]
+    if row["samples"] is None:
+        return ", ".join([*parts, "as given"])
+    if row["laps"] > 1:
+        parts[-1] += f" in {row['laps']} laps"
+    if row["learning_rate"] is None:
+        parts.append(f"one pass over {_counted(row['samples'], 'sample')} a device")
+    else:
+        steps = _counted(row["local_steps"], "step")
+        parts.append(f"{steps} on {_counted(row['samples'], 'sample')} at rate {row['learning_rate']:g}")
+    options = {"equal_visits": "equal visits", "width": "width {}", "ridge": "ridge {:g}"}
+    parts += [text.format(row[name]) for name, text in options.items() if row[name]]
+    if row["upload_precision"] not in (None, 32):
+        parts.append(f"{row['upload_precision']}-bit uploads")
+    return ", ".join(parts)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 class TradeOff:

@@ -1,9 +1,9 @@
-"""From a candidate to its scenario. Nothing else in a design writes to a scenario."""
+"""The settings that a design may choose, the steps between them, and the scenario that each choice makes."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -19,11 +19,16 @@ from fedflight._files.scenario_file import validate_scenario
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation.groups import largest_groups
+from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._missions.payload import measured_payload
-from fedflight._studies.design.candidates import CLOSED_FORM, COARSEST_BITS, LAST_LAP_REFIT, Candidate
-from fedflight._studies.design.material import Material
+from fedflight._studies.design.inputs import Inputs
 from fedflight._training.descent import Recipe
 from fedflight._training.task import FEWEST_SAMPLES
+
+CLOSED_FORM = "closed-form"
+LAST_LAP_REFIT = "last-lap-refit"
+
+COARSEST_BITS = 4
 
 _OPENING_STEPS, _OPENING_SAMPLES, _OPENING_BITS = 20, 32, 8
 _MOST_STEPS, _MOST_BATCH = 160, 512
@@ -32,21 +37,90 @@ _RIDGES = (1e-6, 10.0)
 _TRAINING_KEYS = ("algorithm", "upload_precision", "width", "learning_rate", "ridge")
 
 
+@dataclass(frozen=True)
+class Candidate:
+    """`samples` is the data of one visit, or for the closed form all that a device passes over.
+
+    A setting that the rule or the model has no use for is None, and keeps the scenario's value.
+    """
+
+    algorithm: str
+    rounds: int
+    samples: int
+    laps: int = 1
+    equal_visits: bool = False
+    local_steps: int = 1
+    upload_precision: int | None = None
+    width: int | None = None
+    learning_rate: float | None = None
+    ridge: float | None = None
+
+    @property
+    def descends(self) -> bool:
+        """Whether the rule takes gradient steps."""
+        return self.algorithm != CLOSED_FORM
+
+    def scaled(self, **factors: float) -> "Candidate":
+        """With each named setting multiplied, unless it is None. A count is rounded, and is one at least."""
+        changes: dict[str, Any] = {}
+        for name, factor in factors.items():
+            if (value := getattr(self, name)) is not None:
+                changes[name] = max(1, round(value * factor)) if isinstance(value, int) else value * factor
+        return replace(self, **changes)
+
+    def with_laps(self, laps: int) -> "Candidate":
+        """Each lap keeps its rounds."""
+        return replace(self, laps=laps, rounds=math.ceil(self.rounds * laps / self.laps))
+
+
+def leaner(candidate: Candidate) -> list[Candidate]:
+    """Steps that may cost less: one setting falls, alone or with another that rises to make up for it."""
+    one_fewer, quarter_fewer = replace(candidate, rounds=candidate.rounds - 1), candidate.scaled(rounds=0.75)
+    moves = [one_fewer, candidate.scaled(rounds=0.5), quarter_fewer]
+    moves += [candidate.scaled(samples=factor) for factor in (0.25, 0.5, 0.75)]
+    moves.append(candidate.scaled(width=0.5))
+    if not candidate.descends:
+        return [*moves, candidate.scaled(samples=0.5, ridge=10)]
+    fewer_laps = [candidate.with_laps(laps) for laps in (candidate.laps - 1, candidate.laps // 2)]
+    for cut in (quarter_fewer if candidate.rounds > 2 else one_fewer, fewer_laps[0]):
+        if cut.laps and cut.rounds:
+            moves += [cut.scaled(local_steps=2), cut.scaled(learning_rate=2), cut.scaled(samples=2)]
+    return [
+        *moves,
+        *fewer_laps,
+        replace(candidate, laps=candidate.laps - 1),
+        replace(candidate, equal_visits=False),
+        replace(candidate, upload_precision=min(candidate.upload_precision or COARSEST_BITS, COARSEST_BITS)),
+        candidate.scaled(local_steps=0.5),
+        candidate.scaled(local_steps=0.5, learning_rate=2),
+    ]
+
+
+def stronger(candidate: Candidate) -> list[Candidate]:
+    """Steps that may learn better in the same rounds."""
+    moves = [candidate.scaled(samples=4 if candidate.descends else 2), candidate.scaled(width=2)]
+    moves += [candidate.scaled(ridge=factor) for factor in (0.1, 10)]
+    if candidate.descends:
+        moves += [candidate.scaled(learning_rate=factor) for factor in (0.25, 3)]
+        moves += [candidate.scaled(local_steps=4), replace(candidate, upload_precision=32)]
+    return moves
+
+
 class Space(ABC):
     """The candidates of one scenario. Each kind says how rounds and data enter its own tables."""
 
     # Tried unasked, so none of them may upload sums of features and labels, which give samples away.
     algorithms: ClassVar[tuple[str, ...]]
 
-    def __init__(self, material: Material) -> None:
-        self._material = material
-        self._document = material.scenario.to_document()
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._document = inputs.scenario.to_document()
 
     def rules(self, asked: Sequence[str]) -> list[str]:
         """Those `asked` for, which must each suit the scenario, or else the kind's usual ones and the scenario's."""
         for algorithm in asked:
             self.scenario(self._generous(algorithm))
-        return list(dict.fromkeys(asked or (*self.algorithms, self._material.task.algorithm)))
+        return list(dict.fromkeys(asked or (*self.algorithms, self._inputs.task.algorithm)))
 
     def openings(self, algorithm: str) -> Iterator[Candidate]:
         """Where a rule starts: generous settings in few rounds, then leaner ones in case those have no plan."""
@@ -80,7 +154,7 @@ class Space(ABC):
         schedule = {"mission.rounds": candidate.rounds, "learning.local_steps": candidate.local_steps}
         draft = apply_overrides(self._document, settings | schedule)
         self._write(draft, candidate)
-        payload = measured_payload(validate_scenario(draft), self._material.model, self._material.dataset)
+        payload = measured_payload(validate_scenario(draft), self._inputs.model, self._inputs.dataset)
         return validate_scenario(apply_overrides(draft, payload))
 
     def fitted(self, scenario: Scenario, candidate: Candidate, decisions: Mapping[str, Any]) -> Scenario:
@@ -105,7 +179,7 @@ class Space(ABC):
 
     @property
     def _least_batch(self) -> int:
-        return min(FEWEST_SAMPLES, int(self._material.held.max()))
+        return min(FEWEST_SAMPLES, int(self._inputs.held.max()))
 
     @property
     @abstractmethod
@@ -121,12 +195,12 @@ class Space(ABC):
         return candidate.samples
 
     def _generous(self, algorithm: str) -> Candidate:
-        material, laps = self._material, _least_laps(algorithm)
-        settings = material.task.settings
-        width = settings.width if material.model is None else None
+        inputs, laps = self._inputs, _least_laps(algorithm)
+        settings = inputs.task.settings
+        width = settings.width if inputs.model is None else None
         if algorithm == CLOSED_FORM:
             width = width if settings.model == "cnn" else None
-            return Candidate(algorithm, 1, int(material.held.max()), width=width, ridge=settings.ridge)
+            return Candidate(algorithm, 1, int(inputs.held.max()), width=width, ridge=settings.ridge)
         return Candidate(
             algorithm,
             rounds=laps,
@@ -135,27 +209,28 @@ class Space(ABC):
             local_steps=_OPENING_STEPS,
             upload_precision=min(settings.upload_precision, _OPENING_BITS),
             width=width,
-            learning_rate=Recipe.of(material.task, 0).learning_rate,
+            learning_rate=Recipe.of(inputs.task, 0).learning_rate,
             ridge=settings.ridge if algorithm == LAST_LAP_REFIT else None,
         )
 
     def _clipped(self, candidate: Candidate) -> Candidate:
-        own_width = self._material.task.settings.width
-        samples = min(candidate.samples, int(self._material.held.max()))
+        own_width = self._inputs.task.settings.width
+        least_width, most_width = min(_WIDTHS[0], own_width), max(_WIDTHS[1], own_width)
+        samples = min(candidate.samples, int(self._inputs.held.max()))
         if candidate.descends:
             samples = min(max(samples, self._least_batch), _MOST_BATCH)
         return replace(
             candidate,
             samples=samples,
             local_steps=min(candidate.local_steps, _MOST_STEPS),
-            width=candidate.width and min(max(candidate.width, min(_WIDTHS[0], own_width)), max(_WIDTHS[1], own_width)),
-            learning_rate=_tidy(candidate.learning_rate),
-            ridge=_tidy(candidate.ridge and np.clip(candidate.ridge, *_RIDGES)),
+            width=candidate.width and min(max(candidate.width, least_width), most_width),
+            learning_rate=_rounded(candidate.learning_rate),
+            ridge=_rounded(candidate.ridge and np.clip(candidate.ridge, *_RIDGES)),
         )
 
     def _samples(self, candidate: Candidate) -> IntArray:
         """For each device. The closed form passes once over what is held, and a batch is drawn with replacement."""
-        held = self._material.held
+        held = self._inputs.held
         return np.full_like(held, candidate.samples) if candidate.descends else np.minimum(held, candidate.samples)
 
 
@@ -173,17 +248,17 @@ class FlyingServerSpace(Space):
 
     @property
     def _most_rounds(self) -> int:
-        return min(max(128, 4 * self._material.scenario.mission.rounds, 2 * len(self._material.held)), MAX_ROUNDS)
+        return min(max(128, 4 * self._inputs.scenario.mission.rounds, 2 * len(self._inputs.held)), MAX_ROUNDS)
 
     @property
     def _sample_bits(self) -> int:
-        task = self._material.task
+        task = self._inputs.task
         return task.sample_bits(next(iter(task.views)))
 
     @cached_property
     def _most_samples(self) -> float:
         """What `max_data` lets every device train on in one visit."""
-        return max(1, self._problem(self._material.scenario).max_data_bits.min() / self._sample_bits)
+        return max(1, self._problem(self._inputs.scenario).max_data_bits.min() / self._sample_bits)
 
     @property
     def _least_batch(self) -> int:
@@ -211,7 +286,7 @@ class FlyingServerSpace(Space):
         learning |= {"effective_participants": 1, "laps": candidate.laps, "equal_visits": candidate.equal_visits}
         visits = 1
         if candidate.descends:
-            fair_share = candidate.rounds * learning["min_participants"] / len(self._material.held)
+            fair_share = candidate.rounds * learning["min_participants"] / len(self._inputs.held)
             visits = max(candidate.laps, math.ceil(fair_share))
         bits = [f"{samples * visits * self._sample_bits} bit" for samples in self._samples(candidate).tolist()]
         _set_for_each(learning, document["devices"]["sites"], "min_data", bits)
@@ -220,7 +295,8 @@ class FlyingServerSpace(Space):
         return math.floor(min(decisions["data_bits"]) / self._sample_bits + 1e-6)
 
     @staticmethod
-    def _problem(scenario: Any) -> Problem:
+    def _problem(scenario: Scenario) -> Problem:
+        assert isinstance(scenario, FlyingServerScenario)
         return Problem(scenario)
 
 
@@ -232,7 +308,7 @@ class FleetSpace(Space):
 
     @property
     def _most_rounds(self) -> int:
-        return max(64, self._material.scenario.mission.rounds)
+        return max(64, self._inputs.scenario.mission.rounds)
 
     def _opening_rounds(self, candidate: Candidate) -> list[int]:
         return [1]
@@ -241,15 +317,15 @@ class FleetSpace(Space):
         _set_for_each(document["uavs"], document["uavs"]["sites"], "samples", self._samples(candidate).tolist())
 
 
-def space_of(material: Material) -> Space:
-    return (FleetSpace if isinstance(material.scenario, FleetScenario) else FlyingServerSpace)(material)
+def space_of(inputs: Inputs) -> Space:
+    return (FleetSpace if isinstance(inputs.scenario, FleetScenario) else FlyingServerSpace)(inputs)
 
 
 def _least_laps(algorithm: str) -> int:
     return 2 if algorithm == LAST_LAP_REFIT else 1
 
 
-def _tidy(value: float | None) -> float | None:
+def _rounded(value: float | None) -> float | None:
     """Without the noise of repeated multiplication, so that equal settings are one candidate."""
     return value and float(f"{value:.6g}")
 
