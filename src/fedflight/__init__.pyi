@@ -13,6 +13,8 @@ from ._api.simulating import simulate as simulate
 from ._api.starting import init as init
 from ._api.sweeping import sweep as sweep
 from ._api.training import train as train
+from ._core.convergence import energy_convergence_bound as energy_convergence_bound
+from ._core.convergence import latency_convergence_bound as latency_convergence_bound
 from ._core.errors import FedflightError as FedflightError
 from ._core.errors import Infeasible as Infeasible
 from ._core.errors import InputError as InputError
@@ -22,5 +24,3 @@ from ._core.search import Search as Search
 from ._core.verdict import Verdict as Verdict
 from ._core.verdict import Violation as Violation
 from ._missions.loading import load_scenario as load_scenario
-from ._training.convergence import energy_convergence_bound as energy_convergence_bound
-from ._training.convergence import latency_convergence_bound as latency_convergence_bound

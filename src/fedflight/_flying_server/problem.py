@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fedflight._core.arrays import Array
+from fedflight._core.convergence import energy_bound_terms, mixing_weights
 from fedflight._core.slack import ROUNDING
 from fedflight._flying_server import links
 from fedflight._flying_server.scenario import FlyingServerScenario, Learning
@@ -45,8 +46,7 @@ class Problem:
         self.download_bits[0] = 0
         self.lap_of_round = np.arange(self.rounds) * learning.laps // self.rounds
         self.memory, self.mixing_limit = _mixing(learning, self.rounds)
-        weights = self.memory ** np.arange(self.rounds - 1.0, -1, -1)
-        self.mixing_weights = weights / weights.sum()
+        self.mixing_weights = mixing_weights(self.memory, self.rounds)
 
         self.altitude_m = uav.altitude_m
         self.flight = Flight.of(uav.propulsion, scenario.wind, uav.altitude_m * mission.takeoff_and_landing)
@@ -109,12 +109,5 @@ def _mixing(learning: Learning, rounds: int) -> tuple[float, float]:
     if bound is None:
         assert learning.memory is not None and learning.effective_participants is not None
         return learning.memory, 1 / learning.effective_participants
-    rate, smoothness = bound.learning_rate, bound.smoothness
-    contraction = 1 - rate * bound.convexity
-    remaining = contraction ** (rounds * steps)
-    horizon = (1 - remaining) / (rate * bound.convexity)
-    zeta = 2 * rate * (1 - 2 * rate * smoothness)
-    client_drift = (1 + zeta / (2 * rate)) * (steps * rate) ** 2 * bound.gradient_square_norm
-    heterogeneity = rate * smoothness**2 * bound.optimum_square_spread * (zeta + 4 * rate) / 2
-    spent = remaining * bound.initial_square_distance + (client_drift + heterogeneity) * horizon
-    return contraction**steps, (2 * bound.target / smoothness - spent) / (rate**2 * horizon * bound.gradient_variance)
+    terms = energy_bound_terms(rounds=rounds, local_steps=steps, **bound.model_dump(exclude={"target"}))
+    return terms.memory, (2 * bound.target / bound.smoothness - terms.fixed) / terms.per_mixing

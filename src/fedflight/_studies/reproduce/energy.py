@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from fedflight._core.convergence import energy_convergence_bound
 from fedflight._report.paper_page import Panel, Row, Series
 from fedflight._studies.reproduce.claims import (
     LEVEL,
@@ -27,7 +28,6 @@ from fedflight._studies.reproduce.claims import (
 from fedflight._studies.reproduce.figures import FAST, Axis, Comparison, Figure, Grid, Metric, only, setting
 from fedflight._studies.reproduce.runs import Evaluator, PlanRun
 from fedflight._studies.units import Unit
-from fedflight._training.convergence import energy_convergence_bound
 
 PATHS = ("path-curve", "path-straight", "path-middle", "path-asymptotic")
 

@@ -2,6 +2,7 @@
 
 import math
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,51 @@ from fedflight._core.arrays import Array
 from fedflight._core.errors import InputError
 
 _LARGEST = 1e30
+
+
+class EnergyBoundTerms(NamedTuple):
+    """The left side of the energy paper's (25) is L / 2 times (`fixed` + `per_mixing` times the mean mixing).
+
+    A round's mixing is the sum of its squared aggregation weights. It counts `memory` times as much as the next's.
+    """
+
+    memory: float
+    fixed: float
+    per_mixing: float
+
+
+def energy_bound_terms(
+    *,
+    rounds: int,
+    local_steps: int,
+    learning_rate: float,
+    smoothness: float,
+    convexity: float,
+    gradient_variance: float,
+    gradient_square_norm: float,
+    optimum_square_spread: float,
+    initial_square_distance: float,
+) -> EnergyBoundTerms:
+    """Inequality (25), for the planner's limit and for `energy_convergence_bound`, which explains the constants."""
+    decay = learning_rate * convexity
+    remaining = (1 - decay) ** (rounds * local_steps)
+    # Subtracting from one would lose the digits of a tiny decay.
+    decayed = 1 - remaining if decay > 1e-4 else -math.expm1(rounds * local_steps * math.log1p(-decay))
+    horizon = decayed / decay
+    zeta = 2 * learning_rate * (1 - 2 * learning_rate * smoothness)
+    drift = (1 + zeta / (2 * learning_rate)) * (local_steps * learning_rate) ** 2 * gradient_square_norm
+    heterogeneity = learning_rate * smoothness**2 * optimum_square_spread * (zeta + 4 * learning_rate) / 2
+    return EnergyBoundTerms(
+        memory=(1 - decay) ** local_steps,
+        fixed=remaining * initial_square_distance + (drift + heterogeneity) * horizon,
+        per_mixing=learning_rate**2 * horizon * gradient_variance,
+    )
+
+
+def mixing_weights(memory: float, rounds: int) -> Array:
+    """Each round's share in the mean mixing."""
+    weights = memory ** np.arange(rounds - 1.0, -1, -1)
+    return weights / weights.sum()
 
 
 def energy_convergence_bound(
@@ -49,16 +95,20 @@ def energy_convergence_bound(
         raise InputError(f"convexity = {convexity} is above smoothness = {smoothness}, which no loss allows. Lower it.")
     _require_rate_at_most(learning_rate, 1 / (2 * smoothness), "1 / (2 smoothness)")
 
-    zeta = 2 * learning_rate * (1 - 2 * learning_rate * smoothness)
-    drift = (1 + zeta / (2 * learning_rate)) * (local_steps * learning_rate) ** 2 * gradient_square_norm
-    heterogeneity = learning_rate * smoothness**2 * optimum_square_spread * (zeta + 4 * learning_rate) / 2
-    log_kept = local_steps * math.log1p(-learning_rate * convexity)
-    lasting_steps = -math.expm1(log_kept) / (learning_rate * convexity)
-    square_distance = initial_square_distance
-    for mixing in _square_weights(data):
-        noise = learning_rate**2 * mixing * gradient_variance
-        square_distance = math.exp(log_kept) * square_distance + lasting_steps * (drift + heterogeneity + noise)
-    return float(smoothness / 2 * square_distance)
+    mixing = _square_weights(data)
+    terms = energy_bound_terms(
+        rounds=len(mixing),
+        local_steps=local_steps,
+        learning_rate=learning_rate,
+        smoothness=smoothness,
+        convexity=convexity,
+        gradient_variance=gradient_variance,
+        gradient_square_norm=gradient_square_norm,
+        optimum_square_spread=optimum_square_spread,
+        initial_square_distance=initial_square_distance,
+    )
+    mean_mixing = mixing_weights(terms.memory, len(mixing)) @ mixing
+    return float(smoothness / 2 * (terms.fixed + terms.per_mixing * mean_mixing))
 
 
 def latency_convergence_bound(
