@@ -3,10 +3,11 @@
     python benchmarks/design.py [ROW ...] --data PATH [--workers N] [--picture FILE] [--keep FOLDER]
 
 `--data` is any value of `training.data`. Each design is the real command, in a new folder. Its plan is then checked,
-and trained with three seeds that the search never used. `--picture` draws the first row's trade-off.
+and trained with three seeds that the search never used. `--picture` saves the first row's chart as SVG.
 """
 
 import argparse
+import re
 import resource
 import subprocess
 import sys
@@ -19,16 +20,14 @@ import numpy as np
 import psutil
 
 import fedflight
-from fedflight._report import wording
-from fedflight._report.design_page import settings
 
 CASES = Path(__file__).parent / "cases"
 FRESH_SEEDS = (101, 102, 103)
+SETTINGS = ("algorithm", "rounds", "laps", "local_steps", "samples", "width", "upload_precision")
 # A case, a target, the rules to try, and data to use in place of --data.
 ROWS = {
     "far-pairs-6": ("design/far-pairs-6", 0.88, (), None),
     "clusters-12": ("design/clusters-12", 0.88, (), None),
-    "scattered-30": ("design/scattered-30", 0.88, (), None),
     "tight-20": ("mission-clock/tight-20", 0.9, (), None),
     "far-pairs-6-watch": ("design/far-pairs-6", 0.75, (), "watch"),
     "far-pairs-6-closed-form": ("design/far-pairs-6", 0.88, ("closed-form",), None),
@@ -66,13 +65,15 @@ def run_row(name, options, folder):
     found = fedflight.design(scenario, folder, accuracy=target, algorithms=rules, overrides=overrides)
     assert fedflight.check(folder / "plan.json").feasible
     fresh = [fedflight.train(folder / "plan.json", seed=seed, controls=False).accuracy[-1] for seed in FRESH_SEEDS]
-    words = found._trade_off.words
+    rows = {row["status"]: row for row in found.candidates}
+    reference, chosen = rows["reference"], rows["chosen"]
     cells = [
         f"`{name}`",
         f"{target:.0%}",
-        f"{words.cost(words.reference)}, {words.reference['accuracy']:.1%}",
-        f"{words.cost(words.chosen)}: {settings(words.chosen)}",
-        wording.percent(found.plan.gap),
+        f"{reference['objective']:,.1f} {reference['unit']}, {reference['accuracy']:.1%}",
+        f"{chosen['objective']:,.1f} {chosen['unit']}",
+        ", ".join(f"{setting} {chosen[setting]}" for setting in SETTINGS if chosen[setting]),
+        f"{found.plan.gap:.2%}",
         f"{np.mean(found.validation):.1%} ({min(found.validation):.1%})",
         f"{np.mean(fresh):.1%}",
         f"{cpu_s:.0f} s, {peak_gb:.2f} GB",
@@ -89,10 +90,13 @@ if __name__ == "__main__":
     parser.add_argument("--picture", type=Path)
     parser.add_argument("--keep", type=Path, help="Leave each design in a folder inside this one.")
     arguments = parser.parse_args()
-    print("| Row | Target | Own plan | Design | Gap | Validation (worst) | Test, fresh seeds | CPU, memory |")
-    print("|---" * 8 + "|")
+    print(
+        "| Row | Target | Own plan | Design | Settings | Gap | Validation (worst) | Test, fresh seeds | CPU, memory |"
+    )
+    print("|---" * 9 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         for index, row in enumerate(arguments.rows or ROWS):
             design = run_row(row, arguments, (arguments.keep or Path(scratch)) / row)
             if arguments.picture and index == 0:
-                design._trade_off.save_chart(arguments.picture)
+                page = (design.folder / "report.html").read_text(encoding="utf-8")
+                arguments.picture.write_text(re.search("<svg.*?</svg>", page, re.DOTALL)[0], encoding="utf-8")

@@ -7,15 +7,15 @@ least-energy plans. Accuracies are on the test samples at the last round, as the
 """
 
 import argparse
+import math
 import time
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import nn
 
 import fedflight
-from fedflight._missions.learning import dataset_for, federation_for
-from fedflight._training.controls import central_accuracy
-from fedflight._training.federation import steady_threads
 
 CASES = Path(__file__).parent / "cases"
 SEEDS = range(3)
@@ -28,47 +28,55 @@ def print_row(*cells, is_header=False):
         print("|---" * len(cells) + "|")
 
 
-def with_settings(result, **settings):
-    return fedflight.load_plan(result, overrides={f"training.{key}": value for key, value in settings.items()})
+def histories(result, controls=False, **settings):
+    overrides = {f"training.{key}": value for key, value in settings.items()}
+    return [fedflight.train(result, seed=seed, overrides=overrides, controls=controls) for seed in SEEDS]
 
 
-def accuracy(result, dataset, **settings):
-    changed = with_settings(result, **settings)
-    return (
-        f"{100 * np.mean([federation_for(changed, dataset, seed=seed).final_score().accuracy for seed in SEEDS]):.1f}"
-    )
+def accuracy(result, **settings):
+    return f"{100 * np.mean([history.accuracy[-1] for history in histories(result, **settings)]):.1f}"
 
 
-def fleet_plan(data):
-    changes = {"mission.rounds": 50, "uavs.energy_budget": "60 J", "training.data": data}
+def fleet_plan(data, rounds=50):
+    changes = {"mission.rounds": rounds, "uavs.energy_budget": "60 J", "training.data": data}
     return fedflight.plan(fedflight.load_scenario(CASES / "fleet/paper-20.toml", changes))
 
 
-def round_ms(federation):
-    """The median CPU time of a whole round: sampling, 15 local steps on each client, and aggregation."""
-    times_s = []
-    with steady_threads(federation.rule):
-        state = federation.play(federation.start(), 0)
-        for index in range(TIMED_ROUNDS):
-            start_s = time.process_time()
-            state = federation.play(state, index + 1)
-            times_s.append(time.process_time() - start_s)
-    return 1e3 * np.median(times_s)
+def own_model(shape, classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 32), nn.ReLU(), nn.Linear(32, classes))
+
+
+def own_model_with_a_buffer(shape, classes):
+    """A buffer makes the clients train one by one."""
+    model = own_model(shape, classes)
+    model.register_buffer("unused", torch.zeros(1))
+    return model
+
+
+def round_ms(result, model):
+    """The median CPU time of a whole round: sampling, 15 local steps on each client, aggregation and scoring."""
+    ends_s = {}
+
+    def note_end(done, total, note):
+        ends_s.setdefault(done, time.process_time())
+
+    fedflight.train(
+        result, model=model, overrides={"training.algorithm": "fedavg"}, controls=False, on_progress=note_end
+    )
+    return 1e3 * np.median(np.diff(list(ends_s.values())))
 
 
 def speed(options):
-    result = fleet_plan(options.data)
-    dataset = dataset_for(result.scenario)
-    print_row("A round of 20 clients", "Per-client loop (ms)", "Together (ms)", "Ratio", is_header=True)
-    for model in ("mlp", "cnn"):
-        changed = with_settings(result, model=model, algorithm="fedavg")
-        loop_ms, together_ms = (round_ms(federation_for(changed, dataset, together=flag)) for flag in (False, True))
-        print_row(model.upper(), f"{loop_ms:.0f}", f"{together_ms:.0f}", f"{loop_ms / together_ms:.1f}")
+    torch.set_num_threads(1)
+    result = fleet_plan(options.data, TIMED_ROUNDS + 1)
+    models = {"MLP": "mlp", "CNN": "cnn", "Own, together": own_model, "Own, one by one": own_model_with_a_buffer}
+    print_row("Model", "A round of 20 clients (ms)", is_header=True)
+    for name, model in models.items():
+        print_row(name, f"{round_ms(result, model):.0f}")
 
 
 def fleet(options):
     result, splits = fleet_plan(options.data), ("iid", "two-classes", "by-subject")
-    both = dataset_for(result.scenario)
     print_row("paper-20, 50 rounds", *splits, is_header=True)
     rows = {
         "multimodal": {},
@@ -77,12 +85,10 @@ def fleet(options):
         "fedavg, gyro alone": {"modalities": ["gyro"]},
     }
     for name, settings in rows.items():
-        dataset = dataset_for(with_settings(result, **settings).scenario) if "modalities" in settings else both
-        print_row(name, *(accuracy(result, dataset, split=split, **settings) for split in splits))
-    runs = [federation_for(result, both, seed=seed) for seed in SEEDS]
-    centralised = np.mean([central_accuracy(run.task, both.train, both.test) for run in runs])
-    probe = np.mean([central_accuracy(run.task, run.probe, both.test) for run in runs])
-    print(f"\nControls: centralised {100 * centralised:.1f}, probe set alone {100 * probe:.1f}.")
+        print_row(name, *(accuracy(result, split=split, **settings) for split in splits))
+    controls = [history.record.controls for history in histories(result, controls=True)]
+    for name in controls[0]:
+        print(f"\nControl, {name}: {100 * np.mean([each[name] for each in controls]):.1f}.")
 
 
 def rules(options):
@@ -96,7 +102,6 @@ def rules(options):
     print_row("Plan", "Energy (kJ)", "fedavg on iid", *skewed, is_header=True)
     for case in ("far-pairs-6", "clusters-12"):
         scenario = fedflight.load_scenario(CASES / f"design/{case}.toml", {"training.data": options.data})
-        dataset = dataset_for(scenario)
         if options.plans:
             least = fedflight.load_plan(options.plans / f"{case}.best.json", scenario)
         else:
@@ -110,12 +115,12 @@ def rules(options):
         ]
         for name, result, model in plans:
             cells = [
-                accuracy(result, dataset, split="two-classes", **model, **settings)
+                accuracy(result, split="two-classes", **model, **settings)
                 if result is lapped or rule != "last-lap-refit"
                 else ""
                 for rule, settings in skewed.items()
             ]
-            print_row(f"{case}, {name}", f"{result.objective / 1e3:.1f}", accuracy(result, dataset, **model), *cells)
+            print_row(f"{case}, {name}", f"{result.objective / 1e3:.1f}", accuracy(result, **model), *cells)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -175,10 +174,6 @@ class TradeOff:
     def card(self) -> str:
         """The findings and the chart, with no style that would leak into a notebook."""
         return render("design_card.html", words=self.words, overview=self._svg(self._measured))
-
-    def save_chart(self, path: Path) -> None:
-        with self._chart(self._measured) as figure:
-            charts.save_figure(figure, path)
 
     def _near(self) -> list[Row]:
         chosen = self.words.chosen
