@@ -1,20 +1,25 @@
-"""From a scenario or a solved mission to training. Torch is imported only inside the functions that need it."""
+"""From a scenario or a solved mission to training, and from a learning rule back to the payloads of its scenario.
 
-from collections.abc import Sequence
+Torch is imported only inside the functions that need it.
+"""
+
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fedflight._core.errors import InputError, require_extra
 from fedflight._core.scenario import Scenario
 from fedflight._core.training_settings import TrainingSettings
 from fedflight._fleet.scenario import FleetScenario
+from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._missions.solution import Solution, timeline_of
 from fedflight._training.data.dataset import Dataset
 from fedflight._training.data.sources import DataSource, load_dataset
-from fedflight._training.task import Task
+from fedflight._training.task import Task, UserModel
 
 if TYPE_CHECKING:
     from fedflight._training.federation import Federation
+    from fedflight._training.rules._rule import Cost
 
 
 def require_torch(purpose: str = "Training") -> None:
@@ -42,7 +47,7 @@ def client_modalities(scenario: Scenario) -> list[str | None]:
     return [None] * len(scenario.devices)
 
 
-def dataset_for(scenario: Scenario, data: DataSource | None = None, owners: Sequence[Any] | None = None) -> Dataset:
+def dataset_for(scenario: Scenario, data: DataSource | None = None, owners: Sequence[str] | None = None) -> Dataset:
     """The scenario's data, or else `data`. `owners` is a device's id for each training sample."""
     return load_dataset(settings_of(scenario), client_modalities(scenario), data, owners)
 
@@ -54,9 +59,69 @@ def task_for(scenario: Scenario, dataset: Dataset, seed: int, laps: Sequence[int
     return Task.of(settings_of(scenario), dataset, client_modalities=modalities, laps=laps, base_steps=steps, seed=seed)
 
 
-def federation_for(solution: Solution, dataset: Dataset, **options: Any) -> "Federation":
-    """`options` are those of `Federation`. It reads no file."""
+def federation_for(
+    solution: Solution,
+    dataset: Dataset,
+    *,
+    seed: int = 0,
+    model: UserModel | None = None,
+    device: str = "cpu",
+    lost: Collection[tuple[int, int]] = (),
+) -> "Federation":
+    """The federation that trains along a plan. It reads no file."""
     require_torch()
     from fedflight._training.federation import Federation
 
-    return Federation(timeline_of(solution, "trained along"), settings_of(solution.scenario), dataset, **options)
+    timeline, settings = timeline_of(solution, "trained along"), settings_of(solution.scenario)
+    return Federation(timeline, settings, dataset, seed=seed, model=model, device=device, lost=lost)
+
+
+def measured_payload(
+    scenario: Scenario, model: str | UserModel | None = None, data: Dataset | DataSource | None = None
+) -> dict[str, Any]:
+    """Overrides that give each round the sizes and the local steps of the scenario's rule, model and data."""
+    require_torch('learning.model_size = "auto"')
+    from fedflight._training.rules._rule import rule_for
+
+    if isinstance(model, str):
+        settings = TrainingSettings.from_document(settings_of(scenario).to_document() | {"model": model})
+        named = scenario.model_copy(update={"training": settings})
+        return measured_payload(named, None, data) | {"training.model": settings.model}
+    if isinstance(scenario, FlyingServerScenario):
+        problem = Problem(scenario)
+        laps, steps = problem.lap_of_round.tolist(), problem.local_steps.astype(int).tolist()
+    else:
+        assert isinstance(scenario, FleetScenario)
+        laps, steps = [0] * scenario.mission.rounds, [scenario.learning.local_steps] * scenario.mission.rounds
+    dataset = data if isinstance(data, Dataset) else dataset_for(scenario, data)
+    costs = rule_for(task_for(scenario, dataset, 0, laps), model).costs(steps)
+    if isinstance(scenario, FlyingServerScenario):
+        return _for_a_flying_server(costs, has_one_step_count=scenario.learning.bound is not None)
+    return _for_a_fleet(costs)
+
+
+def _for_a_flying_server(costs: Sequence["Cost"], *, has_one_step_count: bool) -> dict[str, Any]:
+    steps = [cost.local_steps for cost in costs]
+    return {
+        "learning.model_size": _bits(max(max(cost.upload_bits, cost.download_bits) for cost in costs)),
+        "learning.upload_size": _per_round([_bits(cost.upload_bits) for cost in costs]),
+        "learning.broadcast_size": _per_round([_bits(cost.download_bits) for cost in costs]),
+        "learning.local_steps": max(steps) if has_one_step_count else _per_round(steps),
+    }
+
+
+def _for_a_fleet(costs: Sequence["Cost"]) -> dict[str, Any]:
+    return {
+        "learning.model_size": _bits(max(1, *(cost.download_bits for cost in costs))),
+        "learning.upload_size": _bits(max(cost.upload_bits - cost.embedding_bits for cost in costs)),
+        "learning.embedding_size": _bits(max(cost.embedding_bits for cost in costs)),
+        "learning.local_steps": max(cost.local_steps for cost in costs),
+    }
+
+
+def _bits(count: int) -> str:
+    return f"{count} bit"
+
+
+def _per_round(values: list[Any]) -> Any:
+    return values[0] if len(set(values)) == 1 else values

@@ -54,7 +54,7 @@ def _with_measured_payload(document: Document, model: Any, data: Any) -> Documen
     learning = document.get("learning")
     if not isinstance(learning, dict) or str(learning.get("model_size")).lower() != "auto":
         return document
-    from fedflight._missions.payload import measured_payload  # It needs torch.
+    from fedflight._missions.learning import measured_payload  # It needs torch.
 
     unsized = validate_scenario(apply_overrides(document, {"learning.model_size": "1 bit"}))
     return apply_overrides(document, measured_payload(unsized, model, data))

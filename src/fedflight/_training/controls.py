@@ -2,11 +2,10 @@
 
 from fedflight._training.data.dataset import Samples
 from fedflight._training.federation import score, steady_threads
-from fedflight._training.network import UserModel
 from fedflight._training.rules._rule import Job, Reply
 from fedflight._training.rules.closed_form import ClosedForm
 from fedflight._training.rules.fedavg import FedAvg
-from fedflight._training.task import VALUE_BITS, Task, Visit
+from fedflight._training.task import VALUE_BITS, Task, UserModel, Visit
 
 _ROUNDS, _STEPS, _BATCH = 20, 50, 64
 

@@ -16,9 +16,8 @@ from fedflight._core.timeline import Timeline
 from fedflight._core.training_settings import TrainingSettings
 from fedflight._training.data.dataset import Dataset, Samples
 from fedflight._training.descent import Recipe
-from fedflight._training.network import UserModel
 from fedflight._training.rules._rule import Job, Reply, Rule, rule_for
-from fedflight._training.task import Task, probe_set, share_out, visits_along
+from fedflight._training.task import Task, UserModel, probe_set, share_out, visits_along
 from fedflight._training.tensors import Tensors, all_finite
 
 # Pairs of a round and a client whose upload never arrives.

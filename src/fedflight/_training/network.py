@@ -19,11 +19,9 @@ from fedflight._training import scaling
 from fedflight._training.data.dataset import Samples
 from fedflight._training.data.features import SHORTEST_WINDOW, feature_count, is_window
 from fedflight._training.randomness import Purpose, stream
-from fedflight._training.task import Task
+from fedflight._training.task import Task, UserModel
 from fedflight._training.tensors import Tensors
 
-# A module, or a function that makes one from (input_shape, classes) or from nothing.
-UserModel = nn.Module | Callable[..., nn.Module]
 StackedForward = Callable[[Mapping[str, Tensor], Tensor], Tensor]
 
 _CHUNK_SAMPLES = 1024

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self, Union
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -15,6 +15,12 @@ from fedflight._core.training_settings import TrainingSettings
 from fedflight._training.data.dataset import Dataset, Label, Samples
 from fedflight._training.data.splits import deal, probe_rows
 from fedflight._training.randomness import Purpose, stream
+
+if TYPE_CHECKING:
+    from torch import nn
+
+# A module, or a function that makes one from (input_shape, classes) or from nothing.
+UserModel = Union["nn.Module", Callable[..., "nn.Module"]]
 
 VALUE_BITS = 32
 MAX_LOCAL_STEPS = 10_000

@@ -1,7 +1,7 @@
 """The two components that a Flower app's pyproject.toml names."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
@@ -10,6 +10,9 @@ from flwr.serverapp import Grid, ServerApp
 from fedflight._core.errors import InputError, blaming
 from fedflight._core.schema import Count, Duration, Table, Whole
 from fedflight.flower._protocol import DEFAULT_TIMEOUT_S, UPLOAD, identified_as
+
+if TYPE_CHECKING:
+    from fedflight._training.task import UserModel
 
 
 class _RunConfig(Table):
@@ -22,7 +25,7 @@ class _RunConfig(Table):
     force: bool = False
 
 
-def server_app(model: Any = None) -> ServerApp:
+def server_app(model: "UserModel | None" = None) -> ServerApp:
     """Runs `PlanStrategy` as the run's config says, in keys named after its arguments and `timeout`."""
     app = ServerApp()
 
@@ -37,14 +40,21 @@ def server_app(model: Any = None) -> ServerApp:
                     raise InputError(
                         f"{key} needs an absolute path on the SuperLink's host. Give it with --run-config."
                     )
-        options: dict[str, Any] = {"data": config.data or None, "seed": config.seed, "min_replies": config.min_replies}
-        options["force"] = config.force
-        PlanStrategy(config.plan, config.output, model=model, **options).start(grid, timeout=config.timeout_s)
+        strategy = PlanStrategy(
+            config.plan,
+            config.output,
+            data=config.data or None,
+            model=model,
+            seed=config.seed,
+            min_replies=config.min_replies,
+            force=config.force,
+        )
+        strategy.start(grid, timeout=config.timeout_s)
 
     return app
 
 
-def client_app(model: Any = None) -> ClientApp:
+def client_app(model: "UserModel | None" = None) -> ClientApp:
     """Trains as the server asks. A node's own config gives its `device` in the plan and the path of its `data`."""
     app = ClientApp()
 

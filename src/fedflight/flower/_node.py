@@ -10,9 +10,8 @@ from fedflight._core.errors import InputError, blaming
 from fedflight._training.data.dataset import Samples, samples_from
 from fedflight._training.data.sources import read_npz
 from fedflight._training.federation import steady_threads
-from fedflight._training.network import UserModel
 from fedflight._training.rules._rule import Job, rule_for
-from fedflight._training.task import Task, Visit
+from fedflight._training.task import Task, UserModel, Visit
 from fedflight._training.tensors import Tensors
 from fedflight.flower._protocol import BRIEFING, DOWNLOAD, ORDERS, to_record
 

@@ -27,9 +27,8 @@ from fedflight._training.checkpoint import Checkpoint, Event, EventKind, read_ch
 from fedflight._training.data.sources import DataSource
 from fedflight._training.federation import Diverged, Score, Server, score, steady_threads
 from fedflight._training.history import history_of, write_history
-from fedflight._training.network import UserModel
 from fedflight._training.rules._rule import Reply
-from fedflight._training.task import Visit, share_out
+from fedflight._training.task import UserModel, Visit, share_out
 from fedflight._training.tensors import Tensors, all_finite
 from fedflight.flower._protocol import BRIEFING, DEFAULT_TIMEOUT_S, DOWNLOAD, ORDERS, UPLOAD, claimed_device, to_record
 from fedflight.flower._roster import Roster, by_sender

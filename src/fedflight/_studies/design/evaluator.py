@@ -27,7 +27,7 @@ from fedflight._studies.units import Shared, Unit
 from fedflight._training.controls import central_accuracy, closed_form_accuracy
 from fedflight._training.data.dataset import Dataset
 from fedflight._training.federation import Diverged
-from fedflight._training.task import probe_set
+from fedflight._training.task import UserModel, probe_set
 
 # With any gap good enough, the planner stops after its quick steps.
 _QUICK_GAP = 1.0
@@ -227,7 +227,9 @@ def plan_mission(scenario: Document, seed: int, gap: float) -> Document:
     return {"result": solution.summary(), "decisions": json.dumps(solution.decisions.to_document())}
 
 
-def validate(scenario: Document, decisions: str, dataset: Dataset, model: Any, seed: int, run: int) -> Document:
+def validate(
+    scenario: Document, decisions: str, dataset: Dataset, model: UserModel | None, seed: int, run: int
+) -> Document:
     """Each run has its own held-out fold, split among devices, first weights and batches."""
     try:
         return train_and_score(scenario, decisions, validation_set(dataset, seed, run), model, seed + run)
@@ -235,7 +237,9 @@ def validate(scenario: Document, decisions: str, dataset: Dataset, model: Any, s
         return {"cause": str(error)}
 
 
-def train_and_score(scenario: Document, decisions: str, dataset: Dataset, model: Any, seed: int) -> Document:
+def train_and_score(
+    scenario: Document, decisions: str, dataset: Dataset, model: UserModel | None, seed: int
+) -> Document:
     """`work` is roughly proportional to the run's time, in gradient steps on a small batch."""
     federation = federation_for(
         score(validate_scenario(scenario), json.loads(decisions)), dataset, seed=seed, model=model
@@ -246,7 +250,13 @@ def train_and_score(scenario: Document, decisions: str, dataset: Dataset, model:
 
 
 def validate_in_one_place(
-    scenario: Document, dataset: Dataset, model: Any, seed: int, run: int, closed_form: bool, probe_only: bool
+    scenario: Document,
+    dataset: Dataset,
+    model: UserModel | None,
+    seed: int,
+    run: int,
+    closed_form: bool,
+    probe_only: bool,
 ) -> Document:
     fold = validation_set(dataset, seed, run)
     task = task_for(validate_scenario(scenario), fold, seed + run)

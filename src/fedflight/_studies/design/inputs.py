@@ -14,11 +14,10 @@ from fedflight._core.arrays import IntArray
 from fedflight._core.errors import blaming
 from fedflight._core.scenario import Scenario
 from fedflight._core.storage import replacing, write_csv
-from fedflight._missions.learning import client_ids, task_for
-from fedflight._missions.payload import measured_payload
+from fedflight._missions.learning import client_ids, measured_payload, task_for
 from fedflight._training.data.dataset import Dataset, Samples
 from fedflight._training.randomness import Purpose, stream
-from fedflight._training.task import Task, share_out
+from fedflight._training.task import Task, UserModel, share_out
 
 _FOLDS = 5
 _NEVER_HELD_OUT = -1
@@ -35,12 +34,12 @@ class Inputs:
 
     scenario: Scenario
     dataset: Dataset
-    model: Any
+    model: UserModel | None
     task: Task
     held: IntArray
 
     @classmethod
-    def of(cls, scenario: Scenario, dataset: Dataset, model: Any, seed: int) -> Self:
+    def of(cls, scenario: Scenario, dataset: Dataset, model: UserModel | None, seed: int) -> Self:
         """Refuses a model, a rule or a split that training would refuse."""
         dataset = replace(dataset, test=dataset.train.take(np.arange(0)), test_rows=None)
         measured_payload(scenario, model, dataset)

@@ -15,6 +15,7 @@ from fedflight._studies.design.space import Candidate, Space, leaner, space_of, 
 from fedflight._studies.runner import OnProgress, Runner
 from fedflight._studies.units import Shared, Unit
 from fedflight._training.data.dataset import Dataset
+from fedflight._training.task import UserModel
 
 # A rule climbs on up to this many times the best cost, which draws its trade-off and leaves room for trimming.
 _CLIMB_RATIO = 2.0
@@ -106,7 +107,7 @@ def explore(
     return findings
 
 
-def score_on_test_set(chosen: Trial, dataset: Dataset, model: Any, seed: int, runner: Runner) -> float:
+def score_on_test_set(chosen: Trial, dataset: Dataset, model: UserModel | None, seed: int, runner: Runner) -> float:
     """The accuracy that `fedflight train` gives for this plan and seed."""
     shared = {"dataset": Shared(dataset), "model": None if model is None else Shared(model)}
     (outcome,) = runner.run([Unit(train_and_score, chosen.plan_inputs() | shared | {"seed": seed})])

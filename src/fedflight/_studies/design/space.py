@@ -20,7 +20,7 @@ from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation.groups import largest_groups
 from fedflight._flying_server.scenario import FlyingServerScenario
-from fedflight._missions.payload import measured_payload
+from fedflight._missions.learning import measured_payload
 from fedflight._studies.design.inputs import Inputs
 from fedflight._training.descent import Recipe
 from fedflight._training.task import FEWEST_SAMPLES

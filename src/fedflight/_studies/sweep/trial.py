@@ -10,6 +10,7 @@ from fedflight._missions.learning import client_modalities, dataset_for, federat
 from fedflight._missions.solution import timeline_of
 from fedflight._studies.units import VERSION, Shared
 from fedflight._training.data.dataset import Dataset
+from fedflight._training.task import UserModel
 
 
 def run_trial(
@@ -20,7 +21,7 @@ def run_trial(
     time_limit_s: float | None,
     keep_plan: bool,
     dataset: Dataset | None = None,
-    model: Any = None,
+    model: UserModel | None = None,
 ) -> dict[str, Any]:
     """Plan, check and bound, and then train if there is a `dataset`. It reads no file."""
     from fedflight._missions.solve import solve  # Numba is slow to import, and the client does not need it.
@@ -42,7 +43,7 @@ def run_trial(
 class TrainingInputs:
     """Reads each data set once, on the client, however many runs train on it."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: UserModel | None) -> None:
         require_torch()
         self._model = None if model is None else Shared(model)
         self._datasets: dict[tuple[Any, ...], Shared] = {}

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from fedflight._core.plugins import load_choice
 from fedflight._training.data.dataset import Samples
-from fedflight._training.network import Network, UserModel
-from fedflight._training.task import Task, Visit
+from fedflight._training.network import Network
+from fedflight._training.task import Task, UserModel, Visit
 from fedflight._training.tensors import Tensors, section_of, size_bits
 
 

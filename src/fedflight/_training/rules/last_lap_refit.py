@@ -6,11 +6,10 @@ from torch import Tensor
 
 from fedflight._core.errors import InputError
 from fedflight._training.data.dataset import Samples
-from fedflight._training.network import UserModel
 from fedflight._training.rules._rule import Job, Reply, Rule
 from fedflight._training.rules.closed_form import ClosedForm
 from fedflight._training.rules.fedavg import FedAvg
-from fedflight._training.task import Task
+from fedflight._training.task import Task, UserModel
 from fedflight._training.tensors import Tensors, section_of
 
 

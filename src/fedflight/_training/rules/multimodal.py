@@ -14,10 +14,9 @@ from fedflight._core.errors import InputError
 from fedflight._training import scaling
 from fedflight._training.data.dataset import Samples
 from fedflight._training.descent import Recipe
-from fedflight._training.network import UserModel
 from fedflight._training.rules._rule import EMBEDDINGS, Job, Reply
 from fedflight._training.rules.fedavg import FedAvg
-from fedflight._training.task import Task
+from fedflight._training.task import Task, UserModel
 from fedflight._training.tensors import Tensors, section_of, weighted_mean, within
 
 _WEIGHT_DECAY = 0.01
