@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedflight._api.own_inputs import named_inputs, owner_ids
+from fedflight._api.own_inputs import named_inputs, owner_ids, unless_named
 from fedflight._api.planning import load_plan
 from fedflight._api.result import Result, as_result
 from fedflight._core.errors import InputError, NoPlanFound
@@ -24,6 +24,7 @@ from fedflight._outputs.missions import save_plan
 from fedflight._studies.design.inputs import COPY_FOLDER, Inputs, holds_out_subjects, save_data, save_split
 from fedflight._studies.runner import OnProgress, Runner
 from fedflight._training.data.sources import DataSource
+from fedflight._training.task import UserModel
 
 if TYPE_CHECKING:
     from fedflight._report.design_page import TradeOff
@@ -82,7 +83,7 @@ def design(
     algorithms: Iterable[str] = (),
     seed: int = 0,
     seeds: int = 5,
-    model: Any = None,
+    model: str | UserModel | None = None,
     data: DataSource | None = None,
     split: StrPath | Sequence[str | int] | None = None,
     overrides: Overrides | None = None,
@@ -113,7 +114,8 @@ def design(
     from fedflight._studies.design.search import explore, score_on_test_set  # Torch is optional, and slow to import.
 
     with writing(folder, force) as outputs:
-        named, (data, split, model) = named_inputs(data=data, split=split, model=model)
+        named = named_inputs(data=data, split=split, model=model)
+        data, split, model = unless_named(data), unless_named(split), unless_named(model)
         given = load_scenario(scenario, {**(overrides or {}), **named}, model=model, data=data)
         dataset = dataset_for(given, data, owner_ids(split, given))
         _claim_files(outputs, folder, copies_data=data is not None, copies_split=split is not None)

@@ -2,23 +2,29 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from fedflight._core.errors import InputError
 from fedflight._core.scenario import Scenario
+from fedflight._core.storage import StrPath
 from fedflight._missions.learning import client_ids
 
-
-def named_inputs(**given: Any) -> tuple[dict[str, str], tuple[Any, ...]]:
-    """Overrides for those that are names or paths, and then the others, with None in the place of each of those."""
-    named = {key: os.fspath(value) for key, value in given.items() if isinstance(value, str | os.PathLike)}
-    objects = tuple(None if key in named else value for key, value in given.items())
-    return {f"training.{key}": value for key, value in named.items()}, objects
+Own = TypeVar("Own")
 
 
-def owner_ids(split: Any, scenario: Scenario) -> Sequence[str] | None:
+def named_inputs(**given: object) -> dict[str, str]:
+    """Overrides of [training] for those that are names or paths."""
+    return {f"training.{key}": os.fspath(value) for key, value in given.items() if isinstance(value, str | os.PathLike)}
+
+
+def unless_named(value: StrPath | Own | None) -> Own | None:
+    """The user's own object, or None for a name or a path."""
+    return None if isinstance(value, str | os.PathLike) else value
+
+
+def owner_ids(split: Sequence[str | int] | None, scenario: Scenario) -> Sequence[str] | None:
     """`split` has, for each training sample, its device's id or zero-based index."""
     if split is None:
         return None

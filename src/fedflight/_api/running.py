@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fedflight._api.planning import plan
 from fedflight._api.result import Result
@@ -23,6 +23,7 @@ from fedflight._outputs.formats import MISSIONS, PAGE, PLAN, PLAN_FILE
 from fedflight._outputs.guard import writing
 from fedflight._outputs.missions import save_plan
 from fedflight._report.mission_page import mission_page
+from fedflight._training.task import UserModel
 
 if TYPE_CHECKING:
     from fedflight._training.history import History
@@ -51,7 +52,7 @@ def run(
     seed: int = 0,
     gap: float = DEFAULT_GAP,
     time_limit_s: float | None = None,
-    model: Any = None,
+    model: str | UserModel | None = None,
     force: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Run:

@@ -15,6 +15,7 @@ from fedflight._outputs.guard import writing
 from fedflight._studies.runner import OnProgress, Runner
 from fedflight._studies.sweep.results import collect
 from fedflight._studies.sweep.study import Study, SweepSource
+from fedflight._training.task import UserModel
 
 Methods = Iterable[str | Method] | Mapping[str, str | Method]
 
@@ -44,7 +45,7 @@ def sweep(
     *,
     methods: Methods = (),
     overrides: Overrides | None = None,
-    model: Any = None,
+    model: str | UserModel | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     time_limit_s: float | None = None,

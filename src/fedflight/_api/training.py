@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedflight._api.own_inputs import named_inputs, owner_ids
+from fedflight._api.own_inputs import named_inputs, owner_ids, unless_named
 from fedflight._api.planning import load_plan
 from fedflight._api.result import PlanSource, Result
 from fedflight._core.errors import InputError
@@ -20,6 +20,7 @@ from fedflight._outputs.formats import CHECKPOINT, PLAN, PLAN_FILE, TRAINING_FIL
 from fedflight._outputs.guard import Outputs, writing
 from fedflight._outputs.missions import save_plan
 from fedflight._training.data.sources import DataSource
+from fedflight._training.task import UserModel
 
 if TYPE_CHECKING:
     from fedflight._training.federation import Federation
@@ -31,7 +32,7 @@ def train(
     output: StrPath | None = None,
     *,
     seed: int = 0,
-    model: Any = None,
+    model: str | UserModel | None = None,
     data: DataSource | None = None,
     split: StrPath | Sequence[str | int] | None = None,
     scenario: ScenarioSource | None = None,
@@ -54,7 +55,8 @@ def train(
     `device` is torch's, such as "cuda". `on_progress` gets the rounds done, their total and a note.
     """
     require_torch()
-    named, (data, split, model) = named_inputs(data=data, split=split, model=model)
+    named = named_inputs(data=data, split=split, model=model)
+    data, split, model = unless_named(data), unless_named(split), unless_named(model)
     changes = {**(overrides or {}), **named}
     with nullcontext() if output is None else writing(output, force) as outputs:
         if scenario is None:

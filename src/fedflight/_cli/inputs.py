@@ -1,7 +1,6 @@
 """From command-line arguments to the library's objects."""
 
 from pathlib import Path
-from typing import Any
 
 from fedflight._api.planning import load_plan
 from fedflight._api.result import Result
@@ -10,9 +9,10 @@ from fedflight._files.overrides import parse_assignments
 from fedflight._missions.kinds import Method
 from fedflight._missions.loading import load_scenario
 from fedflight._missions.user_code import import_callable
+from fedflight._training.task import UserModel
 
 
-def scenario_from(path: Path, assignments: list[str] | None, model: Any = None) -> Scenario:
+def scenario_from(path: Path, assignments: list[str] | None, model: str | UserModel | None = None) -> Scenario:
     return load_scenario(path, parse_assignments(assignments or []), model=model)
 
 
@@ -24,5 +24,5 @@ def method_from(name: str) -> str | Method:
     return import_callable(name) if ":" in name else name.lower()
 
 
-def model_from(name: str | None) -> Any:
+def model_from(name: str | None) -> str | UserModel | None:
     return import_callable(name) if name and ":" in name else name

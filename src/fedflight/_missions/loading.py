@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
@@ -18,6 +18,10 @@ from fedflight._files.plan_file import PlanDocument, plan_parts, read_plan
 from fedflight._files.scenario_file import RawScenario, validate_scenario
 from fedflight._missions.kinds import kind_of
 from fedflight._missions.solution import Bound, Solution
+
+if TYPE_CHECKING:
+    from fedflight._training.data.sources import DataSource
+    from fedflight._training.task import UserModel
 
 ScenarioSource = StrPath | Mapping[str, Any] | Scenario | RawScenario
 
@@ -35,7 +39,11 @@ class _Provenance(BaseModel):
 
 
 def load_scenario(
-    source: ScenarioSource, overrides: Overrides | None = None, *, model: Any = None, data: Any = None
+    source: ScenarioSource,
+    overrides: Overrides | None = None,
+    *,
+    model: "str | UserModel | None" = None,
+    data: "DataSource | None" = None,
 ) -> Scenario:
     """A scenario from a TOML file, from a mapping of the same shape, or from another scenario.
 
@@ -50,11 +58,11 @@ def load_scenario(
         return validate_scenario(_with_measured_payload(document, model, data))
 
 
-def _with_measured_payload(document: Document, model: Any, data: Any) -> Document:
+def _with_measured_payload(document: Document, model: "str | UserModel | None", data: "DataSource | None") -> Document:
     learning = document.get("learning")
     if not isinstance(learning, dict) or str(learning.get("model_size")).lower() != "auto":
         return document
-    from fedflight._missions.learning import measured_payload  # It needs torch.
+    from fedflight._missions.learning import measured_payload  # Few scenarios need the training package.
 
     unsized = validate_scenario(apply_overrides(document, {"learning.model_size": "1 bit"}))
     return apply_overrides(document, measured_payload(unsized, model, data))

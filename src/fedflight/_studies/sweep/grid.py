@@ -15,6 +15,7 @@ from fedflight._files.scenario_file import RawScenario, with_absolute_paths
 from fedflight._missions.loading import load_scenario
 from fedflight._studies.sweep.random_sites import RandomSites
 from fedflight._studies.sweep.settings import SweepSettings
+from fedflight._training.task import UserModel
 
 # A point has an index into each axis, and then one into the scenarios.
 Point = tuple[int, ...]
@@ -27,7 +28,9 @@ class _Placement(Table):
 class Grid:
     """Paths in the settings start from `folder`. `overrides` win over the settings' own fixed values."""
 
-    def __init__(self, settings: SweepSettings, folder: Path, overrides: Overrides, model: Any) -> None:
+    def __init__(
+        self, settings: SweepSettings, folder: Path, overrides: Overrides, model: str | UserModel | None
+    ) -> None:
         if varied := settings.grid.keys() & overrides.keys():
             raise InputError(f"{min(varied)} cannot be set, as the grid varies it. Remove one of the two.")
         self._settings, self._model = settings, model

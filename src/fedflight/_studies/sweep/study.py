@@ -16,6 +16,7 @@ from fedflight._studies.sweep.grid import Grid, Point
 from fedflight._studies.sweep.settings import MAX_RUNS, SweepSettings
 from fedflight._studies.sweep.trial import TrainingInputs, run_trial
 from fedflight._studies.units import Shared, Unit
+from fedflight._training.task import UserModel
 
 SweepSource = StrPath | Mapping[str, Any]
 
@@ -39,7 +40,11 @@ class Study:
     """`methods` are raced beside those that the source lists, each under its name."""
 
     def __init__(
-        self, source: SweepSource, methods: Mapping[str, str | Method], overrides: Overrides, model: Any
+        self,
+        source: SweepSource,
+        methods: Mapping[str, str | Method],
+        overrides: Overrides,
+        model: str | UserModel | None,
     ) -> None:
         path = None if isinstance(source, Mapping) else Path(source)
         document: Any = read_toml(path) if path else source
