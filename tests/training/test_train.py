@@ -76,6 +76,15 @@ def test_totals_are_the_whole_missions_and_running_totals_say_so(cli, tmp_path):
     assert "Energy so far" in history._repr_html_() and f"{result.objective:,.0f} J" in history._repr_html_()
 
 
+def test_run_and_sweep_train_a_built_in_model_that_is_named(plan, tmp_path):
+    scenario = fedflight.load_plan(plan).scenario
+    done = fedflight.run(scenario, tmp_path / "run", model="cnn", gap=1)
+    assert done.history.record.model == "cnn"
+    settings = {"format": 1, "scenario": scenario.to_document(), "methods": ["fast"], "train": True, "gap": 1}
+    fedflight.sweep(settings, tmp_path / "sweep", model="cnn", workers=0)
+    assert float(table(tmp_path / "sweep/results.csv")[0]["loss"]) == pytest.approx(done.history.loss[-1])
+
+
 def test_the_same_seed_gives_the_same_files(plan, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         fedflight.train(plan, tmp_path / name, seed=seed, controls=False)

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedflight._api.planning import plan
+from fedflight._api.own_inputs import named_inputs, unless_named
+from fedflight._api.planning import load_plan, plan
 from fedflight._api.result import Result
 from fedflight._api.training import claim_training_files, run_federation
 from fedflight._core.scenario import Scenario
@@ -77,7 +78,8 @@ def run(
         require_feasible(result, "run")
         history = None
         if loaded.training:
-            federation = federation_for(result, dataset, seed=seed, model=model)
+            result = load_plan(result, overrides=named_inputs(model=model))
+            federation = federation_for(result, dataset, seed=seed, model=unless_named(model))
             history = run_federation(federation, checkpoint, True, partial(_show_training, result, on_progress))
         page = mission_page(result, history.record if history else None)
 

@@ -53,8 +53,11 @@ class Study:
             self.settings = SweepSettings.from_document(document)
             self.methods = _entrants(self.settings, methods)
             self.runs = _count_runs(self.settings, len(self.methods))
+            if isinstance(model, str) and self.settings.train:
+                overrides = {**overrides, "training.model": model}
             self.grid = Grid(self.settings, path.parent if path else Path.cwd(), overrides, model)
-            self._training = TrainingInputs(model) if self.settings.train else None
+            own_model = None if isinstance(model, str) else model
+            self._training = TrainingInputs(own_model) if self.settings.train else None
             kinds = {self._vet(scenario) for scenario in self.grid.samples()}
             if len({kind.unit for kind in kinds}) > 1:
                 raise InputError("scenario mixes a flying server and a fleet, which do not compare. Sweep each alone.")
