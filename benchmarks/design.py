@@ -24,13 +24,12 @@ import fedflight
 CASES = Path(__file__).parent / "cases"
 FRESH_SEEDS = (101, 102, 103)
 SETTINGS = ("algorithm", "rounds", "laps", "local_steps", "samples", "width", "upload_precision")
-# A case, a target, the rules to try, and data to use in place of --data.
+# A case, a target, and the rules to try in place of the usual ones.
 ROWS = {
-    "far-pairs-6": ("design/far-pairs-6", 0.88, (), None),
-    "clusters-12": ("design/clusters-12", 0.88, (), None),
-    "tight-20": ("mission-clock/tight-20", 0.9, (), None),
-    "far-pairs-6-watch": ("design/far-pairs-6", 0.75, (), "watch"),
-    "far-pairs-6-closed-form": ("design/far-pairs-6", 0.88, ("closed-form",), None),
+    "far-pairs-6": ("design/far-pairs-6", 0.88, ()),
+    "clusters-12": ("design/clusters-12", 0.88, ()),
+    "tight-20": ("mission-clock/tight-20", 0.9, ()),
+    "far-pairs-6-closed-form": ("design/far-pairs-6", 0.88, ("closed-form",)),
 }
 
 
@@ -55,9 +54,9 @@ def measured(arguments):
 
 
 def run_row(name, options, folder):
-    case, target, rules, data = ROWS[name]
+    case, target, rules = ROWS[name]
     scenario = CASES / f"{case}.toml"
-    overrides = {"training.data": data or options.data, "training.split": "two-classes"}
+    overrides = {"training.data": options.data, "training.split": "two-classes"}
     flags = [f"--set={key}={value}" for key, value in overrides.items()] + [f"--algorithm={rule}" for rule in rules]
     cpu_s, peak_gb = measured(["design", scenario, "--accuracy", target, "-o", folder, *flags, *options.worker_flags])
 
