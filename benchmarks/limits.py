@@ -70,8 +70,7 @@ def fleet(case, uavs, targets, rounds, closing=None, *, unequal=False):
     document["mission"] |= {"rounds": rounds}
     document["uavs"] |= {key: own for key, own in document["uavs"]["sites"][0].items() if key not in OWN_KEYS}
     document["uavs"]["sites"] = places(sites_m[:uavs])
-    if "battery" in document["uavs"]:
-        document["uavs"]["battery"] = "900 kWh"
+    document["uavs"]["battery" if "battery" in document["uavs"] else "energy_budget"] = "900 kWh"
     document["targets"]["sites"] = places(sites_m[uavs:])
     if unequal:
         for number, site in enumerate(document["uavs"]["sites"]):
