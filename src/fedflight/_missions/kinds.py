@@ -50,7 +50,7 @@ class Kind:
 KINDS = {
     "flying-server": Kind("fedflight._flying_server", "energy", "J", trial_stages=5),
     "fleet on the link clock": Kind("fedflight._fleet.link_clock", "latency", "s", trial_stages=2),
-    "fleet on the mission clock": Kind("fedflight._fleet.mission_clock", "mission time", "s", trial_stages=2),
+    "fleet on the mission clock": Kind("fedflight._fleet.mission_clock", "mission time", "s", trial_stages=3),
 }
 
 

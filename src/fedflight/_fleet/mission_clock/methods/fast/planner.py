@@ -52,6 +52,7 @@ class Planner:
         builder = LegBuilder(model, self._places, stages, speed_mps, self._power_w(speed_mps) < model.hover_w)
         if (steady := self._flown(builder, kept)) is None:
             return False
+        search.announce("improving targets")
         evenness = _EVENNESS[self._attempts - 1] if self._is_short else 0.0
         target = improve_targets(stages, kept, self._weights(), evenness, self._rng, self._half_time())
         starts = [(kept, steady)]
