@@ -19,7 +19,8 @@ from fedflight._fleet.link_clock.solver import enumeration, pacing, response, tu
 from fedflight._fleet.link_clock.solver.model import Model
 
 PAPER = CASES / "fleet" / "paper-20.toml"
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+# SciPy 1.15 gives the second warning in the enumeration that the plans are held against.
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Values in x were outside bounds")
 
 
 def plan_or_none(scenario, **options):
