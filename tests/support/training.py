@@ -63,8 +63,11 @@ def federation(timeline, data=None, *, seed=0, model=None, lost=(), together=Tru
     if isinstance(model, str):
         settings, model = settings | {"model": model}, None
     dataset = data if isinstance(data, Dataset) else dataset_of(data or waves(), settings.get("modalities"))
-    options = {"seed": seed, "model": model, "lost": lost, "together": together}
-    return Federation(timeline, TrainingSettings(**settings), dataset, **options)
+    run = Federation(timeline, TrainingSettings(**settings), dataset, seed=seed, model=model, lost=frozenset(lost))
+    if not together:
+        for network in run.rule.networks.values():
+            network.stacked_forward = None
+    return run
 
 
 def largest_difference(first, second):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from fedflight._api.own_inputs import named_inputs, unless_named
 from fedflight._api.planning import load_plan, plan
 from fedflight._api.result import Result
-from fedflight._api.training import claim_training_files, run_federation
+from fedflight._api.training import claim_training_files
 from fedflight._core.scenario import Scenario
 from fedflight._core.search import DEFAULT_GAP, Progress
 from fedflight._core.storage import StrPath, write_text
@@ -78,9 +78,13 @@ def run(
         require_feasible(result, "run")
         history = None
         if loaded.training:
+            from fedflight._training.run import run_training
+
             result = load_plan(result, overrides=named_inputs(model=model))
             federation = federation_for(result, dataset, seed=seed, model=unless_named(model))
-            history = run_federation(federation, checkpoint, True, partial(_show_training, result, on_progress))
+            history = run_training(
+                federation, checkpoint=checkpoint, on_progress=partial(_show_training, result, on_progress)
+            )
         page = mission_page(result, history.record if history else None)
 
         missions, warnings = _mission_texts(result, folder)

@@ -23,7 +23,6 @@ from fedflight._training.data.sources import DataSource
 from fedflight._training.task import UserModel
 
 if TYPE_CHECKING:
-    from fedflight._training.federation import Federation
     from fedflight._training.history import History
 
 
@@ -55,6 +54,9 @@ def train(
     `device` is torch's, such as "cuda". `on_progress` gets the rounds done, their total and a note.
     """
     require_torch()
+    from fedflight._training.history import write_history
+    from fedflight._training.run import run_training
+
     named = named_inputs(data=data, split=split, model=model)
     data, split, model = unless_named(data), unless_named(split), unless_named(model)
     changes = {**(overrides or {}), **named}
@@ -67,13 +69,12 @@ def train(
         dataset = dataset_for(result.scenario, data, owner_ids(split, result.scenario))
         federation = federation_for(result, dataset, seed=seed, model=model, device=device, lost=losses)
         if outputs is None or output is None:
-            return run_federation(federation, None, controls, on_progress)
-
-        from fedflight._training.history import write_history
+            return run_training(federation, controls=controls, on_progress=on_progress)
 
         folder = Path(output)
         outputs.claim(folder / PLAN_FILE, PLAN, may_be_input=True)
-        history = run_federation(federation, claim_training_files(outputs, folder), controls, on_progress)
+        checkpoint = claim_training_files(outputs, folder)
+        history = run_training(federation, checkpoint=checkpoint, controls=controls, on_progress=on_progress)
         save_plan(outputs, folder / PLAN_FILE, result)
         write_history(folder, history)
         return history
@@ -88,17 +89,6 @@ def claim_training_files(outputs: Outputs, folder: Path) -> Path:
     if not CHECKPOINT.describes(checkpoint):
         checkpoint.unlink(missing_ok=True)  # Training would try to resume from it.
     return checkpoint
-
-
-def run_federation(
-    federation: "Federation",
-    checkpoint: Path | None,
-    controls: bool,
-    on_progress: Callable[[int, int, str], None] | None,
-) -> "History":
-    from fedflight._training.run import run_training
-
-    return run_training(federation, checkpoint=checkpoint, controls=controls, on_progress=on_progress)
 
 
 def _losses(result: Result, lost: Iterable[tuple[int, int]], outcome: int | None) -> frozenset[tuple[int, int]]:

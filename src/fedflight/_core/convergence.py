@@ -84,29 +84,21 @@ def energy_convergence_bound(
     and `initial_square_distance` from the first model.
     """
     _require_counts(local_steps=local_steps)
-    _require_positive(learning_rate=learning_rate, smoothness=smoothness, convexity=convexity)
-    _require_not_negative(
-        gradient_variance=gradient_variance,
-        gradient_square_norm=gradient_square_norm,
-        optimum_square_spread=optimum_square_spread,
-        initial_square_distance=initial_square_distance,
-    )
+    rates = {"learning_rate": learning_rate, "smoothness": smoothness, "convexity": convexity}
+    sizes = {
+        "gradient_variance": gradient_variance,
+        "gradient_square_norm": gradient_square_norm,
+        "optimum_square_spread": optimum_square_spread,
+        "initial_square_distance": initial_square_distance,
+    }
+    _require_positive(**rates)
+    _require_not_negative(**sizes)
     if convexity > smoothness:
         raise InputError(f"convexity = {convexity} is above smoothness = {smoothness}, which no loss allows. Lower it.")
     _require_rate_at_most(learning_rate, 1 / (2 * smoothness), "1 / (2 smoothness)")
 
     mixing = _square_weights(data)
-    terms = energy_bound_terms(
-        rounds=len(mixing),
-        local_steps=local_steps,
-        learning_rate=learning_rate,
-        smoothness=smoothness,
-        convexity=convexity,
-        gradient_variance=gradient_variance,
-        gradient_square_norm=gradient_square_norm,
-        optimum_square_spread=optimum_square_spread,
-        initial_square_distance=initial_square_distance,
-    )
+    terms = energy_bound_terms(rounds=len(mixing), local_steps=local_steps, **rates, **sizes)
     mean_mixing = mixing_weights(terms.memory, len(mixing)) @ mixing
     return float(smoothness / 2 * (terms.fixed + terms.per_mixing * mean_mixing))
 

@@ -73,7 +73,7 @@ def federation_for(
     from fedflight._training.federation import Federation
 
     timeline, settings = timeline_of(solution, "trained along"), settings_of(solution.scenario)
-    return Federation(timeline, settings, dataset, seed=seed, model=model, device=device, lost=lost)
+    return Federation(timeline, settings, dataset, seed=seed, model=model, device=device, lost=frozenset(lost))
 
 
 def measured_payload(

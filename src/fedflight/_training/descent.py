@@ -68,9 +68,9 @@ class LocalJob:
         return cls(model, inputs, classes, torch.from_numpy(batches).view(visit.steps, -1), rng)
 
 
-def descend(network: Network, jobs: Sequence[LocalJob], recipe: Recipe, *, together: bool = True) -> list[Tensors]:
+def descend(network: Network, jobs: Sequence[LocalJob], recipe: Recipe) -> list[Tensors]:
     """Each client's weights after its steps. No client's result depends on the others."""
-    if not together or network.stacked_forward is None:
+    if network.stacked_forward is None:
         return [_descend_alone(network, job, recipe) for job in jobs]
     size = max(1, _MOST_STACKED_VALUES // (jobs[0].batches.shape[1] * math.prod(network.shape)))
     size = min(size, _MOST_STACKED_CLIENTS)

@@ -1,9 +1,9 @@
 """A server that follows a timeline, and a federation that also simulates all of its clients."""
 
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 import torch
@@ -19,9 +19,6 @@ from fedflight._training.descent import Recipe
 from fedflight._training.rules._rule import Job, Reply, Rule, rule_for
 from fedflight._training.task import Task, UserModel, probe_set, share_out, visits_along
 from fedflight._training.tensors import Tensors, all_finite
-
-# Pairs of a round and a client whose upload never arrives.
-Losses = Collection[tuple[int, int]]
 
 # Logits that lie this far apart on most samples come only from weights that have run away.
 _RUNAWAY_LOGITS = 1e4
@@ -40,35 +37,33 @@ class Score:
     predictions: IntArray
 
 
+@dataclass(eq=False)
 class Server:
     """The half of a mission that does not depend on where its clients run.
 
     The training samples give it the labels and shapes, and a base station its probe set.
     """
 
-    def __init__(
-        self,
-        timeline: Timeline,
-        settings: TrainingSettings,
-        dataset: Dataset,
-        *,
-        seed: int = 0,
-        model: UserModel | None = None,
-        device: str = "cpu",
-        together: bool = True,
-    ) -> None:
-        self.timeline, self.dataset = timeline, dataset
-        self.model, self.device = model, device
+    timeline: Timeline
+    settings: TrainingSettings
+    dataset: Dataset
+    _: KW_ONLY
+    seed: int = 0
+    model: UserModel | None = None
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        timeline, dataset = self.timeline, self.dataset
         self.ids = [client.id for client in timeline.clients]
         self.task = Task.of(
-            settings,
+            self.settings,
             dataset,
             client_modalities=[client.modality for client in timeline.clients],
             laps=[entry.lap for entry in timeline.rounds],
             base_steps=timeline.base_steps,
-            seed=seed,
+            seed=self.seed,
         )
-        self.rule = rule_for(self.task, model, device, together)
+        self.rule = rule_for(self.task, self.model, self.device)
         self.visits = visits_along(timeline, self.task)
         self.probe = probe_set(self.task, dataset.train)
         self.briefings = {view: self.rule.briefing(view, self.probe) for view in self.task.views}
@@ -92,24 +87,15 @@ class Server:
         return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
 
 
+@dataclass(eq=False)
 class Federation(Server):
     """A server and all its clients in one process. Building one checks everything, before any training."""
 
-    def __init__(
-        self,
-        timeline: Timeline,
-        settings: TrainingSettings,
-        dataset: Dataset,
-        *,
-        seed: int = 0,
-        model: UserModel | None = None,
-        device: str = "cpu",
-        together: bool = True,
-        lost: Losses = (),
-    ) -> None:
-        super().__init__(timeline, settings, dataset, seed=seed, model=model, device=device, together=together)
-        self.lost = frozenset(lost)
-        self.holdings = share_out(self.task, dataset.train, self.ids)
+    lost: frozenset[tuple[int, int]] = frozenset()  # The round and the client of each upload that never arrives.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.holdings = share_out(self.task, self.dataset.train, self.ids)
 
     def digest(self) -> str:
         """It also covers the clients' data and the losses. The code of a user's model shows in a few of its scores."""

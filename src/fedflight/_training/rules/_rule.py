@@ -48,12 +48,10 @@ class Rule(ABC):
     """A rule keeps nothing between calls: the server's state is named tensors, and clients have none.
 
     `probe` is the base station's labelled samples, or None for a server that has no data.
-    With `together` false, clients train in a plain loop even if they could be stacked.
     """
 
-    def __init__(self, task: Task, model: UserModel | None = None, device: str = "cpu", together: bool = True) -> None:
+    def __init__(self, task: Task, model: UserModel | None = None, device: str = "cpu") -> None:
         self.task = task
-        self.together = together
         self.networks = {view: Network(task, view, model, device) for view in task.views}
 
     @property
@@ -117,5 +115,5 @@ class Rule(ABC):
                 yield view, own
 
 
-def rule_for(task: Task, model: UserModel | None = None, device: str = "cpu", together: bool = True) -> Rule:
-    return load_choice(str(__package__), task.algorithm, "training.algorithm").RULE(task, model, device, together)
+def rule_for(task: Task, model: UserModel | None = None, device: str = "cpu") -> Rule:
+    return load_choice(str(__package__), task.algorithm, "training.algorithm").RULE(task, model, device)

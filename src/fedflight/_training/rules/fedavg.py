@@ -45,7 +45,7 @@ class FedAvg(Rule):
         for view, own in self.by_view(jobs):
             network = self.networks[view]
             local_jobs = [LocalJob.of(self.task, network, job.visit, job.message, job.samples) for job in own]
-            trained = descend(network, local_jobs, self.recipe(own[0].visit.round), together=self.together)
+            trained = descend(network, local_jobs, self.recipe(own[0].visit.round))
             for job, local, weights in zip(own, local_jobs, trained, strict=True):
                 uploads[job] = self.upload(job, local.model | weights)
         return [uploads[job] for job in jobs]

@@ -31,17 +31,15 @@ class _Refit(ClosedForm):
 
 
 class LastLapRefit(Rule):
-    def __init__(self, task: Task, model: UserModel | None = None, device: str = "cpu", together: bool = True) -> None:
-        super().__init__(task, model, device, together)
+    def __init__(self, task: Task, model: UserModel | None = None, device: str = "cpu") -> None:
+        super().__init__(task, model, device)
         self.learning_rounds = task.laps.index(task.laps[-1])
         if not self.learning_rounds:
             raise InputError(
                 'training.algorithm = "last-lap-refit" needs a lap to train and a lap to refit. '
                 "Plan a flying server with learning.laps of 2 or more."
             )
-        self.learning = FedAvg(
-            task.model_copy(update={"laps": task.laps[: self.learning_rounds]}), model, device, together
-        )
+        self.learning = FedAvg(task.model_copy(update={"laps": task.laps[: self.learning_rounds]}), model, device)
         self.refit = _Refit(task, model, device)
 
     def phase(self, round_index: int) -> Rule:

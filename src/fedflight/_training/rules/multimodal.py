@@ -25,8 +25,8 @@ _WEIGHT_DECAY = 0.01
 class Multimodal(FedAvg):
     """FedAvg within each modality is (3) and (6), and the mean of its embeddings is (1). The decoder is linear."""
 
-    def __init__(self, task: Task, model: UserModel | None = None, device: str = "cpu", together: bool = True) -> None:
-        super().__init__(task, model, device, together)
+    def __init__(self, task: Task, model: UserModel | None = None, device: str = "cpu") -> None:
+        super().__init__(task, model, device)
         if not task.probe_size:
             raise InputError(
                 'training.algorithm = "multimodal" needs a base station to hold the probe set, so it serves a fleet. '
