@@ -29,10 +29,10 @@ COLUMNS = ("Devices", "Rounds", "First plan (s)", "Gap under 1% (s)", "Time (s)"
 BYTES_IN_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
-def sensors(count):
-    """A round for each device, and 25 devices a square kilometre that each reach about 200 m."""
-    side_m = 200 * count**0.5
-    positions_m = np.random.default_rng(0).uniform(0, side_m, (count, 2)).round(1).tolist()
+def sensors(count, side_m=None, decimals=1):
+    """A round for each device. They each reach about 200 m, and by default are 25 to a square kilometre."""
+    side_m = side_m or 200 * count**0.5
+    positions_m = np.random.default_rng(0).uniform(0, side_m, (count, 2)).round(decimals).tolist()
     return {
         "format": 1,
         "kind": "flying-server",
@@ -54,6 +54,7 @@ def cases(sites, scratch):
     """Each row's name, scenario and overrides."""
     yield from ((name, CASES / f"{name}.toml", None) for name in BUNDLED)
     yield from ((f"sensors-{count}", sensors(count), None) for count in (100, 1000, 10_000))
+    yield "dense-1000", sensors(1000, 3000, 2), {"mission.rounds": 250, "uav.propulsion": "matrice-100"}
     for path in sorted(sites.iterdir()) if sites else ():
         starter = scratch / f"{path.name}.toml"
         try:
