@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import median
 
 import fedflight
-from fedflight._flying_server.floor import floor_parts_j
+from fedflight._flying_server.explain import floor_parts_j
 from fedflight._flying_server.problem import Problem
 
 CASES = Path(__file__).parent / "cases"

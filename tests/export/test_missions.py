@@ -14,7 +14,6 @@ from support.field_plans import GROUPS, STOPS_M, fleet_plan, server_plan
 
 import fedflight
 from fedflight._export.mission import MissionTooLong
-from fedflight._missions.solution import timeline_of
 
 WAYPOINT, LAND, TAKE_OFF, SPEED = 16, 21, 22, 178
 EARTH = Geod(ellps="WGS84")
@@ -110,10 +109,10 @@ def test_in_wind_each_leg_has_its_ground_speed(tmp_path):
 
 
 def test_rounded_holds_are_checked_against_the_battery(tmp_path):
-    (track,) = timeline_of(server_plan(), "read").tracks
-    added_j = 1.7 * track.hover_power_w
+    (flight,) = server_plan().timeline.flights
+    added_j = 1.7 * flight.aircraft.hover_power_w
     tight, ample = (
-        server_plan({"uav.battery": f"{track.energy_j + added_j + j} J", "uav.reserve": 0}) for j in (-1, 1)
+        server_plan({"uav.battery": f"{flight.energy_j + added_j + j} J", "uav.reserve": 0}) for j in (-1, 1)
     )
     with pytest.raises(fedflight.FedflightError, match=r"adds 1\.7 s and takes uav 1 J into its reserve"):
         fedflight.export(tight, tmp_path / "m.plan", "ardupilot")
@@ -168,8 +167,8 @@ def test_other_refusals(tmp_path):
 @pytest.mark.parametrize("name", ["wilds_sensors.kml", "cook_farm_points.geojson"])
 def test_real_sites_export_and_read_back(shared, tmp_path, mavsdk, name):
     plan = fedflight.plan(fedflight.init("flying-server", tmp_path / "s.toml", shared / "data/sites" / name), gap=0.5)
-    (track,) = timeline_of(plan, "read").tracks
-    legs_m = np.array([np.hypot(*(end - start)) for start, end in pairwise(track.positions_m)])
+    track = plan.timeline.flights[0].trajectory.en_route
+    legs_m = np.array([np.hypot(*(end - start)) for start, end in pairwise(track.ground_track_m)])
     for suffix, reader in ((".plan", mavsdk), (".waypoints", None)):
         rows = read_back(fedflight.export(plan, tmp_path / f"m{suffix}").files[0], reader)
         length_m, _, holds_s = flown(rows)

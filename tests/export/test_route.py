@@ -5,13 +5,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.small_mission import small_result
 
-from fedflight._core.timeline import Track
 from fedflight._export.route import exact_route, with_whole_holds
+from fedflight._physics.aircraft import mean_speed_mps
+from fedflight._physics.trajectory import Activity
+
+AIRCRAFT = small_result().timeline.flights[0].aircraft
 
 
 def track(times_s, positions_m):
-    return Track("u", 50, np.array(times_s, dtype=float), np.array(positions_m, dtype=float), 0, math.inf, 100)
+    points_m, durations_s = np.array(positions_m, dtype=float), np.diff(times_s).astype(float)
+    speed_mps = mean_speed_mps(points_m, durations_s)
+    activity = np.where(speed_mps > 0, Activity.CRUISE, Activity.WAIT)
+    return AIRCRAFT.trajectory(points_m, durations_s, speed_mps, activity, 0 * activity)
 
 
 def duration_s(route):

@@ -83,7 +83,7 @@ def test_the_bound_pays_for_the_way_round_a_zone():
     corners = [{"x": x, "y": y} for x, y in [(299, -100), (301, -100), (301, 700), (299, 700)]]
     bound_j = proved(case("paper-q1", {"airspace.no_fly": [{"corners": corners}]})).lower_bound
     problem = case("paper-q1")
-    detour_j = (2 * math.hypot(299, 400) + 2 - 600) / 10 * problem.flight.power_w(10)
+    detour_j = (2 * math.hypot(299, 400) + 2 - 600) / 10 * problem.aircraft.power_w(10)
     assert bound_j - proved(problem).lower_bound == pytest.approx(detour_j, rel=1e-3)
 
 
@@ -113,7 +113,7 @@ def test_the_route_is_the_tour_that_the_bound_proves():
 def test_flight_costs_at_least_its_bound_and_can_come_near_it(drone, speed, wind):
     overrides = {"uav.propulsion": drone, "uav.speed": speed, "mission.max_duration": None}
     problem, rng = case("paper-q1", overrides | wind), np.random.default_rng(0)
-    cost, flight = FlightCost(problem), problem.flight
+    cost, flight = FlightCost(problem), problem.aircraft
     speeds = np.linspace(problem.airspeed_mps or 5.1, problem.max_airspeed_mps, 3000)
     for _ in range(20):
         legs = np.diff([problem.start_m, *rng.uniform(0, 600, (rng.integers(4), 2)), problem.end_m], axis=0)
@@ -126,5 +126,5 @@ def test_flight_costs_at_least_its_bound_and_can_come_near_it(drone, speed, wind
 
 def test_a_short_mission_pays_for_its_speed():
     problem = case("paper-q1", {"uav.speed": "best", "mission.max_duration": "171.5 s"})
-    needed_j = 25 * problem.flight.power_w(600 / 25)
+    needed_j = 25 * problem.aircraft.power_w(600 / 25)
     assert 0.995 * needed_j <= FlightCost(problem).least_j(600, 0) <= needed_j

@@ -7,10 +7,9 @@ from support.flying_scenarios import random_scenario
 from support.referee import judge
 
 import fedflight
-from fedflight._flying_server.floor import floor_parts_j
-from fedflight._flying_server.methods._eco import starts
-from fedflight._flying_server.methods._eco.model import Links, Point, ScaledProblem
-from fedflight._flying_server.methods._eco.phases import round_off
+from fedflight._flying_server.methods.eco import starts
+from fedflight._flying_server.methods.eco.model import Links, Point, ScaledProblem
+from fedflight._flying_server.methods.eco.phases import round_off
 from fedflight._flying_server.problem import Problem
 
 BASELINES = ["all-devices", "random-devices", "path-straight", "path-curve", "path-middle", "path-asymptotic"]
@@ -28,7 +27,7 @@ def small(overrides=None):
 
 
 def above_floor_j(result):
-    return result.objective - sum(floor_parts_j(Problem(result.scenario)).values())
+    return result.objective - result.floor
 
 
 def broken_limits(result):
@@ -115,7 +114,7 @@ def test_a_path_that_ends_at_its_start_goes_out_and_back(shape):
 
 @pytest.mark.parametrize("level", [1e-3, 1.0])
 def test_rounding_meets_every_limit_on_learning(level):
-    model = ScaledProblem(paper(1, {"learning.max_data": "3 Mb"}))
+    model = ScaledProblem(Problem(paper(1, {"learning.max_data": "3 Mb"})))
     links = Links(np.ones((49, 6), dtype=bool))
     data = np.where(links.device < 2, level, 1e-4)
     point = Point(links, starts.stops_along(model.problem, starts.straight), np.zeros(links.count), data)

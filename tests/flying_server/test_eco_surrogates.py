@@ -4,8 +4,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from fedflight._flying_server.methods._eco import surrogates
-from fedflight._flying_server.methods._eco.model import Links
+from fedflight._flying_server.methods.eco import surrogates
+from fedflight._flying_server.methods.eco.model import Links
 
 SIZE = 300
 RNG = np.random.default_rng(0)

@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 import shapely
 from support import CASES
+from support.checking import check
 from support.flying_scenarios import random_scenario
 
 import fedflight
 from fedflight._core.search import Search
-from fedflight._flying_server.check import check
 from fedflight._flying_server.evaluate import evaluate
 from fedflight._flying_server.methods.fast.workshop import Workshop
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation.costs import hovering_j
 
 
 def planned(count, first_seed, build=random_scenario):
@@ -128,7 +127,7 @@ def test_the_annealer_keeps_the_accounts_that_check_keeps():
         shop.hand_in(afresh)
         assert shop.verdict.feasible == (afresh.miss == 0)
         if shop.verdict.feasible:
-            fixed_j = hovering_j(problem) + problem.charged_idle_j
+            fixed_j = problem.fixed_j - problem.uncharged_j
             assert afresh.energy_j + fixed_j == pytest.approx(shop.verdict.objective, rel=1e-5)
 
 

@@ -33,7 +33,7 @@ def tiny(seed, options):
 
 def enumerated_j(scenario):
     problem = Problem(scenario)
-    stretch, _ = problem.flight.time_metric(problem.airspeed_mps)
+    stretch, _ = problem.aircraft.time_metric(problem.airspeed_mps)
     stops, radii = cp.Variable((3, 2)), cp.Parameter((3, 3))
     legs = cp.diff(cp.vstack([problem.start_m[None], stops, problem.end_m[None]]), axis=0) @ stretch.T
     in_reach = [cp.norm(stops[n] - problem.positions_m[k]) <= radii[n, k] for n in range(3) for k in range(3)]

@@ -5,15 +5,15 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
+from support.checking import check
 from support.flying_scenarios import random_scenario
 
 import fedflight
 from fedflight._core.search import Search
-from fedflight._flying_server.check import check
 from fedflight._flying_server.completion import complete
-from fedflight._flying_server.methods._eco import starts
-from fedflight._flying_server.methods._eco.baselines import Matching
-from fedflight._flying_server.methods._eco.model import ScaledProblem
+from fedflight._flying_server.methods.eco import starts
+from fedflight._flying_server.methods.eco.baselines import Matching
+from fedflight._flying_server.methods.eco.model import ScaledProblem
 
 WEAK_RADIOS = {
     "format": 1,

@@ -2,6 +2,7 @@ from contextlib import suppress
 
 import pytest
 from support import CASES
+from support.checking import check
 from support.flying_scenarios import random_scenario
 from support.remedies import assert_each_gives_a_plan, refusal
 
@@ -9,7 +10,6 @@ import fedflight
 from fedflight._core.errors import Infeasible
 from fedflight._core.search import Search
 from fedflight._flying_server.bounds import certify
-from fedflight._flying_server.check import check
 from fedflight._flying_server.evaluate import evaluate
 from fedflight._flying_server.infeasibility import refute
 from fedflight._flying_server.problem import Problem

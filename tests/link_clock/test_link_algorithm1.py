@@ -8,9 +8,9 @@ from support.link_scenarios import random_fleet
 
 import fedflight
 from fedflight._core.errors import Infeasible, InputError
-from fedflight._fleet.link_clock.methods._algorithm1 import base, flight, sensing
-from fedflight._fleet.link_clock.methods._algorithm1.schemes import BLOCKS, run_scheme
-from fedflight._fleet.link_clock.methods._algorithm1.surrogates import product_above, product_below, rate_below
+from fedflight._fleet.link_clock.methods.algorithm1 import base, flight, sensing
+from fedflight._fleet.link_clock.methods.algorithm1.schemes import BLOCKS, run_scheme
+from fedflight._fleet.link_clock.methods.algorithm1.surrogates import product_above, product_below, rate_below
 
 TINY = CASES / "fleet" / "tiny-3.toml"
 X, Y, SNR = np.exp(np.random.default_rng(0).uniform(-5, 5, (3, 2000)))

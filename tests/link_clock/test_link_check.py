@@ -11,7 +11,7 @@ from support.referee import judge
 import fedflight
 from fedflight._core.errors import InputError
 from fedflight._fleet.link_clock.evaluate import evaluate
-from fedflight._missions.solution import problem_of, timeline_of
+from fedflight._fleet.link_clock.problem import Problem
 
 TINY = CASES / "fleet" / "tiny-3.toml"
 
@@ -96,7 +96,7 @@ def test_misshapen_decisions_are_bad_input(planned):
 def test_a_noise_density_and_an_snr_gap_reach_each_link(planned):
     scenario = fedflight.load_scenario(TINY, {"radio.noise": "1e-17 W/Hz", "radio.snr_gap": "10 dB"})
     plan = planned.decisions
-    plain, got = (evaluate(problem_of(fedflight.load_plan(planned, s)), plan) for s in (TINY, scenario))
+    plain, got = (evaluate(Problem(fedflight.load_scenario(s)), plan) for s in (TINY, scenario))
     gains = [1e-4 / (x**2 + 100**2) for x in (1800, 1300, 800, 300)]
     rates = [1e6 * math.log2(1 + g * p / 1e-11 / 10) for g, p in zip(gains, plan.uplink_power_w[1, 2], strict=True)]
     assert got.upload_s[1, 2] == pytest.approx(sum(4.0192e6 / 4 / rate for rate in rates))
@@ -105,9 +105,9 @@ def test_a_noise_density_and_an_snr_gap_reach_each_link(planned):
 
 
 def test_the_timeline_adds_up_to_the_plan(planned):
-    timeline, outcome = timeline_of(planned, "told"), evaluate(problem_of(planned), planned.decisions)
+    timeline, outcome = planned.timeline, evaluate(Problem(planned.scenario), planned.decisions)
     assert timeline.has_base
-    assert not timeline.tracks
+    assert not timeline.flights
     assert timeline.rounds[-1].end_s == pytest.approx(planned.objective) == timeline.duration_s
     assert timeline.rounds[0].energy_j == pytest.approx(outcome.spent_j[0].sum())
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import lambertw
 from support import CASES
+from support.checking import check
 from support.link_enumeration import optimum_s
 from support.link_scenarios import random_fleet
 
@@ -12,8 +13,7 @@ import fedflight
 from fedflight._core.errors import Infeasible
 from fedflight._core.search import Search
 from fedflight._core.slack import LENIENCE
-from fedflight._fleet.link_clock.check import check
-from fedflight._fleet.link_clock.methods import fast
+from fedflight._fleet.link_clock.methods import SOLVERS
 from fedflight._fleet.link_clock.problem import Problem
 from fedflight._fleet.link_clock.solver import enumeration, pacing, response, turns
 from fedflight._fleet.link_clock.solver.model import Model
@@ -117,7 +117,7 @@ def test_a_seed_repeats_its_decisions():
 def test_a_search_that_runs_out_of_time_leaves_a_plan_and_a_true_bound(ticks):
     scenario = fedflight.load_scenario(CASES / "fleet" / "mild-20.toml")
     search = Search(partial(check, Problem(scenario)), gap=0, time_limit_s=ticks, clock=iter(range(10**6)).__next__)
-    assert fast.solve(scenario, search) is search.best
+    assert SOLVERS.methods["fast"].run(Problem(scenario), search) is search.best
     assert search.stop_reason == "time limit"
     assert 0 < search.lower_bound <= 32.2348
 

@@ -10,7 +10,6 @@ from fedflight._core.errors import InputError
 from fedflight._fleet.mission_clock.evaluate import evaluate
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
-from fedflight._fleet.mission_clock.timeline import timeline
 
 HOMES, TARGETS = [(500, 0), (500, 200)], [(400, 0), (400, 200), (900, 900)]
 
@@ -186,9 +185,9 @@ def test_a_shared_home_gets_its_own_warning_and_does_not_hide_the_closest_approa
 
 def test_the_timeline_has_a_track_for_each_uav_and_running_totals():
     scenario, plan = hovering({"airspace.fence": box(0, -50, 600, 250)})
-    told, outcome = timeline(Problem(scenario), Decisions.from_document(plan, scenario)), outcome_of(scenario, plan)
-    assert told.has_base and told.fence is not None and [track.id for track in told.tracks] == ["u1", "u2"]
-    assert told.energy_j == pytest.approx(sum(track.energy_j for track in told.tracks))
+    told, outcome = fedflight.load_plan(plan, scenario).timeline, outcome_of(scenario, plan)
+    assert told.has_base and told.airspace.fence and [track.id for track in told.flights] == ["u1", "u2"]
+    assert told.energy_j == pytest.approx(sum(track.energy_j for track in told.flights))
     first, second = told.rounds
     radio_j = (outcome.sensing_j + outcome.training_j + outcome.upload_j)[1].sum()
     assert second.energy_j - first.energy_j == pytest.approx(2 * 168.49 * (second.end_s - first.end_s) + radio_j)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import shapely
 from support import CASES
+from support.checking import check
 from support.mission_scenarios import box, fleet_at, random_scenario, with_batteries
 from support.mission_simulator import fly
 
@@ -14,7 +15,6 @@ import fedflight
 from fedflight._core.errors import Infeasible
 from fedflight._core.search import Search
 from fedflight._fleet.mission_clock.bounds import certify
-from fedflight._fleet.mission_clock.check import check
 from fedflight._fleet.mission_clock.evaluate import evaluate
 from fedflight._fleet.mission_clock.methods.fast import solve
 from fedflight._fleet.mission_clock.problem import Problem
@@ -104,7 +104,7 @@ def test_a_seam_is_flown_round_unless_the_fence_shuts_the_way():
 def test_a_time_limit_leaves_a_checked_plan_wherever_it_cuts_in(readings):
     scenario, ticks = fedflight.load_scenario(CASES / "mission-clock" / "ample-20.toml"), count()
     search = Search(partial(check, Problem(scenario)), time_limit_s=readings, clock=lambda: next(ticks))
-    assert check(Problem(scenario), solve(scenario, search)).feasible
+    assert check(Problem(scenario), solve(Problem(scenario), search)).feasible
     assert search.stop_reason == "time limit" and 0 < search.lower_bound < search.objective
     assert next(ticks) < readings + 30
 
@@ -165,7 +165,7 @@ def test_the_same_seed_gives_the_same_plan():
 def test_a_time_limit_still_gives_a_checked_plan_and_a_bound():
     scenario = fedflight.load_scenario(CASES / "mission-clock" / "ample-20.toml")
     search = Search(partial(check, Problem(scenario)), time_limit_s=1, clock=partial(next, count()))
-    solve(scenario, search)
+    solve(Problem(scenario), search)
     assert search.stop_reason == "time limit" and 0 < search.lower_bound < search.objective < 241.8
 
 

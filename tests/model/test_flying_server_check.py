@@ -8,7 +8,7 @@ from support.referee import judge
 from support.small_mission import small_decisions, small_result, small_scenario
 
 import fedflight
-from fedflight._missions.solution import timeline_of
+from fedflight._physics.trajectory import Activity
 
 ZONE = {"id": "barn", "centre": {"x": 50, "y": 0}, "radius": "10 m"}
 FADING = {"k_factor": "15 dB", "outage": 0.05}
@@ -103,11 +103,16 @@ def test_malformed_decisions_are_bad_input(change, message):
 
 def test_the_timeline_adds_up():
     result = small_result({"mission.takeoff_and_landing": True})
-    timeline = timeline_of(result, "tested")
+    timeline = result.timeline
     assert [round_.end_s - 50 / 3 for round_ in timeline.rounds] == pytest.approx([13, 26, 38.5])
     assert timeline.duration_s == pytest.approx(48.5 + 50)
     assert timeline.rounds[0].weights == pytest.approx([0.6, 0.4])
-    assert timeline.tracks[0].positions_m[:, 0].tolist() == [0, 100, 100, 200, 200, 300, 300, 400]
+    trajectory = timeline.flights[0].trajectory
+    stop = [Activity.CRUISE, Activity.WAIT, Activity.UPLOAD, Activity.BROADCAST]
+    assert trajectory.activity.tolist() == [Activity.TAKE_OFF, *3 * stop, Activity.CRUISE, Activity.LAND]
+    assert trajectory.round.tolist() == [0] * 5 + [1] * 4 + [2] * 4 + [3] * 2
+    assert trajectory.positions_m[:, 0].tolist() == [0, 0, *np.repeat([100, 200, 300], 4), 400, 400]
+    assert trajectory.positions_m[:, 2].tolist() == [0, *[50] * 14, 0]
 
 
 def test_check_agrees_with_the_referee_on_random_schedules(tmp_path):

@@ -13,7 +13,7 @@ from fedflight._flying_server.problem import Problem
 def flight(**uav):
     wind = {"wind": uav.pop("wind")} if "wind" in uav else {}
     overrides = {f"uav.{key}": value for key, value in uav.items()}
-    return Problem(small_scenario({**overrides, **wind, "mission.takeoff_and_landing": True})).flight
+    return Problem(small_scenario({**overrides, **wind, "mission.takeoff_and_landing": True})).aircraft
 
 
 def test_the_rotor_model_gives_its_published_figures():

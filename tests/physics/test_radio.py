@@ -5,6 +5,7 @@ import pytest
 
 from fedflight._core.units import to_db
 from fedflight._physics.fading import Fading, outage_floor, shared_band_outage, shared_band_snr
+from fedflight._physics.link import Link
 from fedflight._physics.radio import RadioTable
 
 CHANNELS = [
@@ -30,24 +31,24 @@ def radio(channel="free-space", **keys):
 def test_al_hourani_gives_its_published_figures(environment, line_of_sight, loss_db, best_elevation):
     link = radio({"model": "al-hourani", "environment": environment})
     assert link.channel.line_of_sight(200, 100) == pytest.approx(line_of_sight, abs=5e-5)
-    assert to_db(link.loss(200, 100)) == pytest.approx(loss_db, abs=0.006)
+    assert to_db(Link(link, 100).loss(200)) == pytest.approx(loss_db, abs=0.006)
     elevations = np.arange(1, 89, 0.01)
-    loss_at_one_metre_of_ground = link.loss(1, np.tan(np.radians(elevations)))
+    loss_at_one_metre_of_ground = Link(link, np.tan(np.radians(elevations))).loss(1)
     assert elevations[np.argmin(loss_at_one_metre_of_ground)] == pytest.approx(best_elevation, abs=0.011)
 
 
 def test_free_space_and_log_distance_in_decibels():
-    assert to_db(radio().loss(30, 40)) == pytest.approx(20 * math.log10(4 * math.pi * 2e9 * 50 / 299_792_458))
-    assert to_db(radio(CHANNELS[1]).loss(60, 80)) == pytest.approx(62 + 31)
+    assert to_db(Link(radio(), 40).loss(30)) == pytest.approx(20 * math.log10(4 * math.pi * 2e9 * 50 / 299_792_458))
+    assert to_db(Link(radio(CHANNELS[1]), 80).loss(60)) == pytest.approx(62 + 31)
 
 
 @pytest.mark.parametrize("channel", CHANNELS)
 def test_loss_grows_with_distance_and_reach_inverts_it(channel):
-    link, ground_m = radio(channel), np.linspace(1, 5000, 200)
-    loss = link.loss(ground_m, 80)
+    link, ground_m = Link(radio(channel), 80), np.linspace(1, 5000, 200)
+    loss = link.loss(ground_m)
     assert (np.diff(loss) > 0).all()
-    assert link.reach_m(loss, 80) == pytest.approx(ground_m)
-    assert link.reach_m(0.99 * link.loss(0, 80), 80) == -math.inf
+    assert link.reach_m(loss) == pytest.approx(ground_m)
+    assert link.reach_m(0.99 * link.loss(0)) == -math.inf
 
 
 def test_noise_as_a_density_grows_with_the_band():

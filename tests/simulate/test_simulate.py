@@ -7,10 +7,9 @@ from support import CASES
 from support.field_plans import IDS, fleet_plan, server_plan
 
 import fedflight
-from fedflight._fleet.mission_clock.simulate import Risks
 from fedflight._missions.estimates import Share
 from fedflight._missions.monte_carlo import sample_losses
-from fedflight._missions.solution import problem_of
+from fedflight._missions.solution import outcome_of
 
 FADING = {"radio.fading": {"k_factor": "10 dB"}}
 BELOW_THE_MEAN = stats.ncx2.cdf(22, 2, 20)
@@ -84,7 +83,7 @@ def test_gusts_cost_time_and_put_a_tight_battery_at_risk():
 
 def test_a_headwind_delays_a_fleet_by_the_ground_that_it_loses():
     plan = fleet_plan()
-    risks, power_w = Risks(problem_of(plan), plan.decisions), problem_of(plan).flights[0].power_w
+    risks, power_w = outcome_of(plan).risks(), plan.timeline.flights[0].aircraft.power_w
     from_the_east = np.tile([-2.0, 0.0], (1, len(risks.gust_edges_s) + 1, 1))
     flown = risks.fly(from_the_east)
     # Outward, the UAVs lose 40 m and 20 m, so the second hovers 2 s for the first. Homeward they ease off to 8 m/s.

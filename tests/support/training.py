@@ -4,9 +4,9 @@ import numpy as np
 
 import fedflight
 from fedflight._api.result import as_result
-from fedflight._core.timeline import Client, Round, Timeline
 from fedflight._core.training_settings import TrainingSettings
 from fedflight._missions.loading import score
+from fedflight._plans.timeline import Client, Round, Timeline
 from fedflight._training.data.dataset import Dataset, dataset_from
 
 
@@ -29,7 +29,14 @@ def timeline_of_groups(groups, *, modalities=None, samples=1000.0, steps=5, laps
         )
         for index, group in enumerate(groups)
     )
-    return Timeline(clients, rounds, rounds[-1].end_s, rounds[-1].energy_j, base_steps=15 * bool(modalities))
+    return Timeline(
+        clients,
+        rounds,
+        rounds[-1].end_s,
+        rounds[-1].energy_j,
+        has_base=bool(modalities),
+        base_steps=15 * bool(modalities),
+    )
 
 
 def fleet_timeline(modalities, rounds, **options):

@@ -118,7 +118,7 @@ def _expected_missions(scenario: Scenario, folder: Path) -> tuple[Path, ...]:
 def _mission_texts(result: Result, folder: Path) -> tuple[dict[Path, str], tuple[str, ...]]:
     """A mission that is too long for the autopilot costs a warning, and not the plan and its training."""
     timeline = timeline_of(result, "exported")
-    if not (timeline.origin and timeline.tracks):
+    if not (timeline.origin and timeline.flights):
         return {}, ()
     try:
         return export_texts(timeline, folder / _MISSION_FILE)

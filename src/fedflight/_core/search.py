@@ -2,15 +2,23 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal, Protocol
 
 from fedflight._core.errors import FalseProof
 from fedflight._core.slack import LENIENCE
 from fedflight._core.verdict import Verdict
 
-D = TypeVar("D")
+
+class PlanDecisions(Protocol):
+    """The decisions of any kind."""
+
+    def to_document(self) -> dict[str, Any]: ...
+
+
+# What a method hands over: its kind's decisions, or a mapping of the plan file's shape.
+Offer = PlanDecisions | Mapping[str, Any]
 
 DEFAULT_GAP = 1e-3
 
@@ -36,7 +44,7 @@ class Iteration:
     phase: str
     objective: float
     feasible: bool
-    decisions: Any = None
+    decisions: Offer | None = None
 
 
 def relative_gap(objective: float, lower_bound: float) -> float:
@@ -51,7 +59,7 @@ def bound_under(objective: float, lower_bound: float) -> float:
     return min(lower_bound, objective)
 
 
-class Search(Generic[D]):
+class Search:
     """A method's options (`seed`, `gap`, `time_limit_s`), and the best checked plan and bound so far.
 
     A method may `offer` plans as it goes. The best of them is kept if the user interrupts the method.
@@ -59,7 +67,7 @@ class Search(Generic[D]):
 
     def __init__(
         self,
-        check: Callable[[D], Verdict],
+        check: Callable[[Offer], Verdict],
         *,
         seed: int = 0,
         gap: float = DEFAULT_GAP,
@@ -70,9 +78,8 @@ class Search(Generic[D]):
         self.seed = seed
         self.gap = gap
         self.time_limit_s = time_limit_s
-        self.best: D | None = None
+        self.best: Offer | None = None
         self.objective = math.inf
-        self.best_verdict: Verdict | None = None
         self.lower_bound = 0.0
         self.bound_name: str | None = None
         self.stop_reason: StopReason | None = None
@@ -84,15 +91,15 @@ class Search(Generic[D]):
         self._started = clock()
         self._stage = "starting"
 
-    def offer(self, decisions: D) -> Verdict:
+    def offer(self, decisions: Offer) -> Verdict:
         """Check `decisions`, and keep them if they are feasible and the best so far."""
         verdict = self._check(decisions)
         if verdict.feasible and verdict.objective < self.objective:
-            self.best, self.best_verdict, self.objective = decisions, verdict, verdict.objective
+            self.best, self.objective = decisions, verdict.objective
             self.announce(self._stage)
         return verdict
 
-    def record(self, phase: str, decisions: D) -> Verdict:
+    def record(self, phase: str, decisions: Offer) -> Verdict:
         """`offer` the decisions of one iteration, and add them to the history."""
         verdict = self.offer(decisions)
         self.iterations.append(Iteration(phase, verdict.objective, verdict.feasible, decisions))

@@ -10,9 +10,9 @@ import shapely
 from fedflight._core.errors import InputError, did_you_mean
 from fedflight._core.places import Origin
 from fedflight._core.storage import csv_text
-from fedflight._core.timeline import Timeline
 from fedflight._export import ground_stations, maps, schedule
 from fedflight._export.mission import AUTOPILOTS, Autopilot, Mission, build_mission
+from fedflight._plans.timeline import Timeline
 
 # By suffix: the writer, and the autopilot that the format's usual ground station flies.
 _MISSION_FORMATS = {
@@ -43,7 +43,7 @@ def export_texts(
         raise InputError(f"{path}: the suffix chooses the format. Use one of: {', '.join(_SUFFIXES)}.")
     if name and name not in AUTOPILOTS:
         raise InputError(f'"{autopilot}" is not a known autopilot. {did_you_mean(name, AUTOPILOTS)}')
-    if not timeline.tracks:
+    if not timeline.flights:
         raise InputError(
             "A plan on the link clock has no path that a drone could fly, so it cannot be exported. "
             'Set mission.clock = "mission", give the UAVs a battery and propulsion, and plan again.'
@@ -59,8 +59,8 @@ def export_texts(
 
 def _mission_texts(timeline: Timeline, path: Path, autopilot: Autopilot) -> tuple[dict[Path, str], tuple[str, ...]]:
     origin, suffix = _require_origin(timeline), path.suffix.lower()
-    missions = [build_mission(track, origin, autopilot, keep_schedule=timeline.has_base) for track in timeline.tracks]
-    paths = mission_paths(path, [track.id for track in timeline.tracks])
+    missions = [build_mission(own, origin, autopilot, keep_schedule=timeline.has_base) for own in timeline.flights]
+    paths = mission_paths(path, [flight.id for flight in timeline.flights])
     texts = [_MISSION_FORMATS[suffix][0](mission, timeline) for mission in missions]
     return dict(zip(paths, texts, strict=True)), _warnings(timeline, missions, suffix)
 
@@ -72,7 +72,7 @@ def _require_origin(timeline: Timeline) -> Origin:
             "--set mission.origin.lat=46.78 --set mission.origin.lon=-117.08; or plan from sites in degrees, "
             "or name the site file's crs. A .csv schedule needs no origin."
         )
-    reach_m = max(np.hypot(*track.positions_m.T).max() for track in timeline.tracks)
+    reach_m = max(np.hypot(*flight.trajectory.ground_track_m.T).max() for flight in timeline.flights)
     if reach_m > _MAX_REACH_M:
         raise InputError(
             f"The path lies {reach_m / 1e3:.0f} km from mission.origin, so its metres must be those of a map grid. "
@@ -103,19 +103,23 @@ def _warnings(timeline: Timeline, missions: list[Mission], suffix: str) -> tuple
             "Mission files hold no clock: start all the UAVs together. Turns, climbs and gusts will move them off "
             "the plan's timing, so rely on altitude, not timing, to keep them apart."
         )
-    if suffix == ".waypoints" and (timeline.fence or timeline.no_fly):
+    if suffix == ".waypoints" and not timeline.airspace.is_open:
         warnings.append("A .waypoints file holds no fence and no zones. The path keeps to them; a .plan file has them.")
     if suffix == ".plan" and _clearance_m(timeline) < _SAFE_CLEARANCE_M:
         warnings.append(
             f"The path passes within {_SAFE_CLEARANCE_M:g} m of a zone or the fence, which may count as a breach. "
             "Raise airspace.margin, and plan again."
         )
-    if not any(track.times_s[0] for track in timeline.tracks):
+    if not any(flight.aircraft.takeoff_s for flight in timeline.flights):
         warnings.append("The plan leaves out the cost of take-off and landing. Set mission.takeoff_and_landing = true.")
     return tuple(warnings)
 
 
 def _clearance_m(timeline: Timeline) -> float:
-    edges = [shapely.LinearRing(outline.corners_m) for outline in (*timeline.no_fly, timeline.fence) if outline]
-    paths = shapely.MultiLineString([track.positions_m for track in timeline.tracks])
+    edges = [
+        shapely.LinearRing(outline.corners_m)
+        for outline in (*timeline.airspace.zones, timeline.airspace.boundary)
+        if outline
+    ]
+    paths = shapely.MultiLineString([flight.trajectory.ground_track_m for flight in timeline.flights])
     return float(np.min(shapely.distance(paths, edges), initial=np.inf))

@@ -2,9 +2,10 @@
 
 import json
 
-from fedflight._core.timeline import Outline, Timeline
 from fedflight._export.maps import anticlockwise_degrees
 from fedflight._export.mission import ABOVE_HOME, ABOVE_SEA, DEGREE_DIGITS, WAYPOINT, Item, Mission
+from fedflight._physics.airspace import Outline
+from fedflight._plans.timeline import Timeline
 
 _MULTIROTOR = 2
 _RELATIVE_ALTITUDE = 1
@@ -14,8 +15,8 @@ _USUAL_SPEED_MPS = 5.0
 def plan_text(mission: Mission, timeline: Timeline) -> str:
     """The home's height above the sea is unknown here. The vehicle sets its own when it arms."""
     speed_mps = round(max(waypoint.speed_mps for waypoint in mission.route.waypoints), 2) or _USUAL_SPEED_MPS
-    fences = [(timeline.fence, True)] if timeline.fence else []
-    polygons = [_polygon(*fence, timeline) for fence in [*fences, *((zone, False) for zone in timeline.no_fly)]]
+    fences = [(timeline.airspace.boundary, True)] if timeline.airspace.boundary else []
+    polygons = [_polygon(*fence, timeline) for fence in [*fences, *((zone, False) for zone in timeline.airspace.zones)]]
     document = {
         "fileType": "Plan",
         "version": 1,

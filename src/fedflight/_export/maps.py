@@ -15,9 +15,10 @@ import shapely
 from fedflight._core.arrays import Array
 from fedflight._core.geography import to_degrees
 from fedflight._core.places import Origin
-from fedflight._core.timeline import Outline, Timeline, Track
 from fedflight._export.mission import DEGREE_DIGITS
 from fedflight._export.route import exact_route
+from fedflight._physics.airspace import Outline
+from fedflight._plans.timeline import Flight, Timeline
 
 # By role: the folder's name, and the colour as KML writes it, in blue, green and red.
 _KML_LOOKS = {
@@ -82,30 +83,30 @@ def anticlockwise_degrees(outline: Outline, origin: Origin) -> list[list[float]]
 
 def _shapes(timeline: Timeline) -> Iterator[_Shape]:
     """Grouped by role."""
-    origin = timeline.origin
+    origin, fence = timeline.origin, timeline.airspace.boundary
     assert origin is not None
-    flights = [list(_flight(track, origin)) for track in timeline.tracks]
+    flights = [list(_flight(flight, origin)) for flight in timeline.flights]
     yield from (shape for role in ("path", "stop", "home") for own in flights for shape in own if shape.role == role)
     if not timeline.has_base:
         visits = np.bincount(np.concatenate([own.participants for own in timeline.rounds]), None, len(timeline.clients))
         places = _lon_lat(np.array([client.position_m for client in timeline.clients]), origin)
         for client, place, count in zip(timeline.clients, places, visits.tolist(), strict=True):
             yield _Shape("device", client.id, "Point", [place], {"rounds": count})
-    for role, outlines in (("no-fly", timeline.no_fly), ("fence", [timeline.fence] if timeline.fence else [])):
+    for role, outlines in (("no-fly", timeline.airspace.zones), ("fence", [fence] if fence else [])):
         for outline in outlines:
             ring = [[lon, lat] for lat, lon in anticlockwise_degrees(outline, origin)]
             yield _Shape(role, outline.id, "Polygon", [*ring, ring[0]], {})
 
 
-def _flight(track: Track, origin: Origin) -> Iterator[_Shape]:
-    waypoints, height = exact_route(track).waypoints, {"altitude_m": track.altitude_m}
+def _flight(flight: Flight, origin: Origin) -> Iterator[_Shape]:
+    waypoints, height = exact_route(flight.trajectory).waypoints, {"altitude_m": flight.aircraft.altitude_m}
     places = _lon_lat(np.array([waypoint.position_m for waypoint in waypoints]), origin)
-    yield _Shape("home", f"{track.id} home", "Point", places[:1], {})
+    yield _Shape("home", f"{flight.id} home", "Point", places[:1], {})
     if len(places) > 1:
-        yield _Shape("path", track.id, "LineString", places, height | {"energy_j": round(track.energy_j, 1)})
+        yield _Shape("path", flight.id, "LineString", places, height | {"energy_j": round(flight.energy_j, 1)})
     stops = [(waypoint, place) for waypoint, place in zip(waypoints, places, strict=True) if waypoint.hold_s]
     for number, (waypoint, place) in enumerate(stops, 1):
-        yield _Shape("stop", f"{track.id} stop {number}", "Point", [place], height | {"hold_s": waypoint.hold_s})
+        yield _Shape("stop", f"{flight.id} stop {number}", "Point", [place], height | {"hold_s": waypoint.hold_s})
 
 
 def _lon_lat(positions_m: Array, origin: Origin) -> list[list[float]]:

@@ -8,8 +8,8 @@ from fedflight._core.errors import FedflightError, InputError
 from fedflight._core.geography import to_degrees
 from fedflight._core.places import Origin
 from fedflight._core.slack import TOLERANCE
-from fedflight._core.timeline import Track
 from fedflight._export.route import Route, exact_route, is_same_speed, with_whole_holds
+from fedflight._plans.timeline import Flight
 
 WAYPOINT, LAND, TAKE_OFF, CHANGE_SPEED = 16, 21, 22, 178
 ABOVE_SEA, NO_PLACE, ABOVE_HOME = 0, 2, 3
@@ -56,16 +56,16 @@ class Mission:
     route: Route
 
 
-def build_mission(track: Track, origin: Origin, autopilot: Autopilot, *, keep_schedule: bool) -> Mission:
+def build_mission(flight: Flight, origin: Origin, autopilot: Autopilot, *, keep_schedule: bool) -> Mission:
     """`keep_schedule` is for a fleet. A flying server must not hurry, as devices train while it flies."""
-    route = exact_route(track)
+    route = exact_route(flight.trajectory)
     if autopilot.holds_whole_seconds:
         route = with_whole_holds(route, catch_up=keep_schedule)
     positions_m = np.array([waypoint.position_m for waypoint in route.waypoints])
     places = to_degrees(positions_m, origin).round(DEGREE_DIGITS).tolist()
-    items = _items(route, places, track.altitude_m, autopilot)
-    _require_room(track, len(items) + 1, autopilot)
-    _require_battery(track, route, autopilot)
+    items = _items(route, places, flight.aircraft.altitude_m, autopilot)
+    _require_room(flight, len(items) + 1, autopilot)
+    _require_battery(flight, route, autopilot)
     return Mission(autopilot, tuple(places[0]), items, route)
 
 
@@ -82,23 +82,23 @@ def _items(route: Route, places: list[list[float]], altitude_m: float, autopilot
     return [*items, Item(LAND, ABOVE_HOME, (0, 0, 0, yaw, *places[-1], 0))]
 
 
-def _require_room(track: Track, count: int, autopilot: Autopilot) -> None:
+def _require_room(flight: Flight, count: int, autopilot: Autopilot) -> None:
     if count > autopilot.max_items:
         roomier = [f"use --autopilot {key}, " for key, other in AUTOPILOTS.items() if count < other.max_items]
         raise MissionTooLong(
-            f"The mission of {track.id} has {count} items, and {autopilot.name} holds {autopilot.max_items}. "
+            f"The mission of {flight.id} has {count} items, and {autopilot.name} holds {autopilot.max_items}. "
             f"Each stop, corner and change of speed is one. To fit it, {''.join(roomier)}plan with fewer "
             "mission.rounds, or split the site among several missions."
         )
 
 
-def _require_battery(track: Track, route: Route, autopilot: Autopilot) -> None:
+def _require_battery(flight: Flight, route: Route, autopilot: Autopilot) -> None:
     """Time that the legs win back is not credited, as flying faster may draw more."""
-    extra_j = route.added_s * track.hover_power_w
-    over_j = track.energy_j + extra_j - track.usable_energy_j
-    if extra_j and over_j > TOLERANCE * track.usable_energy_j:
+    extra_j = route.added_s * flight.aircraft.hover_power_w
+    over_j = flight.energy_j + extra_j - flight.aircraft.usable_j
+    if extra_j and over_j > TOLERANCE * flight.aircraft.usable_j:
         raise FedflightError(
-            f"{autopilot.name} holds for whole seconds, which adds {route.added_s:.1f} s and takes {track.id} "
+            f"{autopilot.name} holds for whole seconds, which adds {route.added_s:.1f} s and takes {flight.id} "
             f"{over_j:,.0f} J into its reserve. Export for PX4; or plan with a battery {2 * extra_j / 3600:.2g} Wh "
             "smaller, and export with --set for the true one."
         )

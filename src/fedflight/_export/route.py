@@ -1,4 +1,4 @@
-"""A timed track as an autopilot can fly it: waypoints, each with a ground speed to reach it and a hold."""
+"""A trajectory as an autopilot can fly it: waypoints, each with a ground speed to reach it and a hold."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from fedflight._core.arrays import Array
-from fedflight._core.timeline import Track
+from fedflight._physics.trajectory import Trajectory
 
 # Far under any drone's accuracy of position.
 _SAME_PLACE_M = 0.05
@@ -35,14 +35,16 @@ class Route:
     late_s: float = 0.0
 
 
-def exact_route(track: Track) -> Route:
-    """Stops at one place merge, and so do legs that go straight on at one speed. Every arrival is as planned."""
-    waypoints = [Waypoint(track.positions_m[0], 0.0, 0.0)]
+def exact_route(trajectory: Trajectory) -> Route:
+    """Holds at one place merge, and so do legs that go straight on at one speed. Every arrival is as planned."""
+    level = trajectory.en_route
+    waypoints = [Waypoint(level.ground_track_m[0], 0.0, 0.0)]
     passed_m: list[Array] = []
-    for position_m, step_s in zip(track.positions_m[1:], np.diff(track.times_s).tolist(), strict=True):
+    segments = zip(level.ground_track_m[1:], level.durations_s.tolist(), level.speed_mps.tolist(), strict=True)
+    for position_m, step_s, planned_mps in segments:
         last = waypoints[-1]
         length_m = math.dist(last.position_m, position_m)
-        if length_m <= _SAME_PLACE_M or step_s <= 0:
+        if not planned_mps or length_m <= _SAME_PLACE_M:
             waypoints[-1] = replace(last, hold_s=last.hold_s + step_s)
             continue
         speed_mps = max(length_m / step_s, _LEAST_SPEED_MPS)

@@ -6,8 +6,8 @@ import numpy as np
 
 from fedflight._core.arrays import Array
 from fedflight._core.geography import to_degrees
-from fedflight._core.timeline import Timeline, Track
 from fedflight._export.mission import DEGREE_DIGITS
+from fedflight._plans.timeline import Flight, Timeline
 
 HEADER = (
     *("round", "participant", "modality", "weight", "data_bits", "samples", "end_s", "energy_j"),
@@ -18,7 +18,7 @@ HEADER = (
 def schedule_rows(timeline: Timeline) -> Iterator[list[object]]:
     """The last columns place the UAV as the round ends: the server at its stop or, in a fleet, the participant."""
     ends_s = np.array([own.end_s for own in timeline.rounds])
-    whereabouts = [_whereabouts(track, ends_s, timeline) for track in timeline.tracks]
+    whereabouts = [_whereabouts(flight, ends_s, timeline) for flight in timeline.flights]
     for number, own in enumerate(timeline.rounds):
         for place, index in enumerate(own.participants.tolist()):
             client = timeline.clients[index]
@@ -30,16 +30,17 @@ def schedule_rows(timeline: Timeline) -> Iterator[list[object]]:
             yield [number, client.id, client.modality, round(float(own.weights[place]), 6), *data, *totals, *uav]
 
 
-def _whereabouts(track: Track, times_s: Array, timeline: Timeline) -> list[list[object]]:
-    positions_m = np.column_stack([np.interp(times_s, track.times_s, axis) for axis in track.positions_m.T])
-    origin = timeline.origin
+def _whereabouts(flight: Flight, times_s: Array, timeline: Timeline) -> list[list[object]]:
+    trajectory, origin = flight.trajectory, timeline.origin
+    positions_m = trajectory.position_m(times_s)[:, :2]
     degrees = to_degrees(positions_m, origin).round(DEGREE_DIGITS).tolist() if origin else [[None, None]] * len(times_s)
     # A hair earlier, so that a round which ends with a hold finds that hold and not the leg after it.
-    ends = np.clip(np.searchsorted(track.times_s, times_s * (1 - 1e-9)), 1, len(track.times_s) - 1)
+    segments = np.searchsorted(trajectory.times_s, times_s * (1 - 1e-9)) - 1
+    moves = np.flatnonzero(~trajectory.is_hold)
+    next_moves = np.searchsorted(moves, segments)
     rows: list[list[object]] = []
-    for position_m, place, end in zip(positions_m.round(3).tolist(), degrees, ends, strict=True):
-        arrival_s, departure_s = track.times_s[end - 1 : end + 1].tolist()
-        holds = np.array_equal(track.positions_m[end - 1], track.positions_m[end])
-        hold = [round(arrival_s, 3), round(departure_s - arrival_s, 3)] if holds else [None, None]
-        rows.append([track.id, track.altitude_m, *position_m, *place, *hold])
+    for position_m, place, segment, next_move in zip(positions_m.round(3), degrees, segments, next_moves, strict=True):
+        arrival_s, departure_s = trajectory.times_s[[moves[next_move - 1] + 1, moves[next_move]]].tolist()
+        hold = [round(arrival_s, 3), round(departure_s - arrival_s, 3)] if trajectory.is_hold[segment] else [None, None]
+        rows.append([flight.id, flight.aircraft.altitude_m, *position_m.tolist(), *place, *hold])
     return rows

@@ -3,8 +3,9 @@
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._core.timeline import Client, Round
 from fedflight._fleet.scenario import FleetScenario
+from fedflight._physics.link import Link
+from fedflight._plans.timeline import Client, Round
 
 
 class Fleet:
@@ -19,6 +20,7 @@ class Fleet:
         self.homes_m, self.targets_m, self.base_m = uavs.positions_m, scenario.targets.positions_m, base.position_m
 
         self.altitude_m = self.each("altitude_m")
+        self.link = Link(self.radio, self.altitude_m)
         self.max_speed_mps = self.each("max_speed_mps")
         self.bandwidth_hz = self.each("bandwidth_hz")
         self.max_power_w = self.each("max_power_w")

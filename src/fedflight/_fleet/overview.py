@@ -3,8 +3,8 @@
 import numpy as np
 
 from fedflight._core.arrays import BoolArray
-from fedflight._core.explanation import Landmarks, counted
 from fedflight._fleet.fleet import Fleet
+from fedflight._plans.explanation import Landmarks, counted
 
 
 def describe(fleet: Fleet) -> str:

@@ -28,8 +28,8 @@ from fedflight._core.schema import (
     file_key,
     require_per_round,
 )
+from fedflight._physics.aircraft import Wind
 from fedflight._physics.airspace import AirspaceTable
-from fedflight._physics.flight import Wind
 from fedflight._physics.propulsion import PropulsionChoice, require_charge, require_flyable
 from fedflight._physics.radar import Radar
 from fedflight._physics.radio import RadioTable

@@ -5,17 +5,18 @@ import numpy as np
 from fedflight._core.arrays import Array
 from fedflight._core.slack import LENIENCE, OUTAGE_ERROR, ROUNDING, TOLERANCE
 from fedflight._core.verdict import Audit, Verdict
-from fedflight._flying_server.evaluate import Evaluation, evaluate
+from fedflight._flying_server.evaluate import Evaluation, flown_airspeeds_mps, legs_s
 from fedflight._flying_server.links import uplink_sinr
 from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
 from fedflight._physics.fading import shared_band_outage
+from fedflight._physics.trajectory import Activity
 
 
-def check(problem: Problem, decisions: Decisions) -> Verdict:
-    outcome, audit = evaluate(problem, decisions), Audit(problem.ids)
+def check(outcome: Evaluation) -> Verdict:
+    audit = Audit(outcome.problem.ids)
     for part in (_flight, _airspace, _timing, _uplink, _broadcast, _learning):
-        part(audit, problem, decisions, outcome)
+        part(audit, outcome.problem, outcome.decisions, outcome)
     return audit.verdict(outcome.energy_j, "J")
 
 
@@ -24,27 +25,33 @@ def _flight(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evalu
         audit.at_most(
             f"distance from the {name}", np.hypot(*(decisions.waypoints_m[got] - wanted)), 0, "m", slack=TOLERANCE
         )
-    airspeed, legs = outcome.path.airspeed_mps, np.arange(problem.rounds + 1)
+    airspeed, legs = flown_airspeeds_mps(problem, decisions.airspeed_mps), np.arange(problem.rounds + 1)
     key = None if problem.airspeed_mps else "uav.max_speed"
     audit.at_most("airspeed", airspeed, problem.max_airspeed_mps, "m/s", key=key, rounds=legs)
-    audit.at_least("airspeed", airspeed, problem.airspeed_mps or problem.flight.wind_speed_mps, "m/s", rounds=legs)
+    audit.at_least("airspeed", airspeed, problem.airspeed_mps or problem.aircraft.wind_speed_mps, "m/s", rounds=legs)
     # The UAV must beat the wind, not merely match it.
-    audit.at_most("wind to hold against", problem.flight.wind_speed_mps, problem.max_airspeed_mps / LENIENCE, "m/s")
-    audit.at_most("battery energy", outcome.battery_j, problem.usable_battery_j, "J", key="uav.battery")
+    audit.at_most("wind to hold against", problem.aircraft.wind_speed_mps, problem.max_airspeed_mps / LENIENCE, "m/s")
+    audit.at_most("battery energy", outcome.battery_j, problem.aircraft.usable_j, "J", key="uav.battery")
 
 
 def _airspace(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
-    path, legs = outcome.path, np.arange(problem.rounds + 1)
-    for name, strays_m in problem.scenario.airspace.trespass_m(path.points_m[:-1], path.points_m[1:]).items():
+    trajectory, legs = outcome.trajectory, np.arange(problem.rounds + 1)
+    cruising, points_m = np.flatnonzero(trajectory.activity == Activity.CRUISE), trajectory.ground_track_m
+    for name, strays_m in problem.scenario.airspace.trespass_m(points_m[cruising], points_m[cruising + 1]).items():
         audit.at_most(
-            f"trespass on the {name}", np.bincount(path.leg_of_segment, strays_m), 0, "m", rounds=legs, slack=TOLERANCE
+            f"trespass on the {name}",
+            np.bincount(trajectory.round[cruising], strays_m),
+            0,
+            "m",
+            rounds=legs,
+            slack=TOLERANCE,
         )
 
 
 def _timing(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
     visits, upload_s = outcome.visits, problem.radio.upload_time_s
     audit.at_least("hover for the upload", decisions.hover_s, upload_s, "s", rounds=np.arange(problem.rounds))
-    available_s = (outcome.path.leg_s[:-1] + decisions.hover_s)[visits.round]
+    available_s = (legs_s(outcome.trajectory) + decisions.hover_s)[visits.round]
     busy_s = outcome.compute_s + upload_s
     audit.at_most(
         "time to train and upload",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedflight._core.arrays import LARGEST_DECISION, Array, IntArray
-from fedflight._flying_server.evaluate import compute_time_s, trace_path, visit_losses
+from fedflight._flying_server.evaluate import compute_time_s, fly, legs_s, visit_losses
 from fedflight._flying_server.plan import Decisions, Visits
 from fedflight._flying_server.problem import Problem
 
@@ -33,7 +33,7 @@ def complete(
     uplink_w = np.array([problem.uplink_need_w(size, bits) for size, bits in payloads])[visits.round] * uplink_loss
     need_w = np.array([problem.broadcast_need_w(bits) for bits in problem.download_bits.tolist()])
     broadcast_w = visits.max_by_round(need_w[visits.round] * broadcast_loss)[1:]
-    leg_s = trace_path(problem, waypoints_m, airspeed_mps, corners_m).leg_s[:-1]
+    leg_s = legs_s(fly(problem, waypoints_m, np.zeros(problem.rounds), airspeed_mps, corners_m))
     wait_s = np.maximum(visits.max_by_round(compute_time_s(problem, visits, data_bits)) - leg_s, 0)
     return Decisions(
         waypoints_m,

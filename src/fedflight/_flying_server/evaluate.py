@@ -4,52 +4,48 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedflight._core.arrays import Array, IntArray
+from fedflight._core.arrays import Array
 from fedflight._core.slack import TOLERANCE
 from fedflight._flying_server.links import uplink_airtime_s
 from fedflight._flying_server.plan import Decisions, Visits
 from fedflight._flying_server.problem import Problem
+from fedflight._physics.aircraft import mean_speed_mps
+from fedflight._physics.trajectory import Activity, Trajectory
 
-
-@dataclass(frozen=True, eq=False)
-class Path:
-    """The flown polyline. Segment i joins points i and i + 1, and belongs to `leg_of_segment[i]`."""
-
-    points_m: Array
-    leg_of_segment: IntArray
-    segment_s: Array
-    airspeed_mps: Array
-    leg_s: Array
+_HOLDS = (Activity.WAIT, Activity.UPLOAD, Activity.BROADCAST)
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Energies have shape (round,), except `flight_j`, which has a value for each leg.
+    """`rotors_j` follows the trajectory's segments, and the other energies have shape (round,).
 
     `uplink_power_w`, `received_w`, `heard_w` and `compute_s` follow `visits`. `heard_w` is the mean power with which
     the broadcast before its round reaches a participant. `mixing` is each round's sum of squared weights.
     """
 
     problem: Problem
-    path: Path
+    decisions: Decisions
+    trajectory: Trajectory
     visits: Visits
     uplink_power_w: Array
     received_w: Array
     heard_w: Array
     compute_s: Array
     mixing: Array
-    duration_s: float
-    flight_j: Array
-    hover_j: Array
+    rotors_j: Array
     compute_j: Array
     uplink_j: Array
     broadcast_j: Array
 
     @property
+    def duration_s(self) -> float:
+        return self.trajectory.end_s
+
+    @property
     def energy_parts_j(self) -> dict[str, float]:
         return {
-            "flight": float(self.flight_j.sum()),
-            "hover": float(self.hover_j.sum()) + self.problem.charged_idle_j,
+            "flight": float(self.rotors_j[self.trajectory.activity == Activity.CRUISE].sum()),
+            "hover": float(self.rotors_j[self.trajectory.is_hold].sum()) - self.problem.uncharged_j,
             "take-off and landing": self.problem.vertical_j,
             "computation": float(self.compute_j.sum()),
             "uplink": float(self.uplink_j.sum()),
@@ -64,32 +60,57 @@ class Evaluation:
     @property
     def battery_j(self) -> float:
         """What the UAV's own battery pays."""
-        own = self.flight_j.sum() + self.hover_j.sum() + self.broadcast_j.sum()
-        return float(own) + self.problem.idle_j + self.problem.vertical_j
+        return float(self.rotors_j.sum() + self.broadcast_j.sum())
 
 
-def trace_path(
-    problem: Problem, waypoints_m: Array, airspeed_mps: Array | None, corners_m: tuple[Array, ...] | None
-) -> Path:
+def flown_airspeeds_mps(problem: Problem, airspeed_mps: Array | None) -> Array:
+    """Each leg's airspeed. An excess that `check` forgives is not flown, as in a strong wind it could save much."""
+    top_mps = np.full(problem.rounds + 1, problem.max_airspeed_mps)
+    if airspeed_mps is None:
+        return top_mps
+    return np.where(np.abs(airspeed_mps / top_mps - 1) <= TOLERANCE, top_mps, airspeed_mps)
+
+
+def fly(
+    problem: Problem,
+    waypoints_m: Array,
+    hover_s: Array,
+    airspeed_mps: Array | None,
+    corners_m: tuple[Array, ...] | None,
+) -> Trajectory:
+    """Each round is a leg, a wait for its devices, their upload, and the aggregation with the broadcast."""
     legs = np.arange(problem.rounds + 1)
-    airspeed = np.full(len(legs), problem.max_airspeed_mps)
-    if airspeed_mps is not None:
-        # An excess that `check` forgives is not flown: against a strong wind, it would save far more than its share.
-        airspeed = np.where(np.abs(airspeed_mps / airspeed - 1) <= TOLERANCE, airspeed, airspeed_mps)
-    points, leg_of_segment = waypoints_m, legs
+    points_m, leg = waypoints_m, legs
     if corners_m is not None:
         turns = np.array([len(corners) for corners in corners_m])
-        points = np.insert(waypoints_m, np.repeat(legs + 1, turns), np.concatenate(corners_m), axis=0)
-        leg_of_segment = np.repeat(legs, turns + 1)
-    segment_s = problem.flight.leg_time_s(np.diff(points, axis=0), airspeed[leg_of_segment])
-    return Path(points, leg_of_segment, segment_s, airspeed, np.bincount(leg_of_segment, segment_s).astype(float))
+        points_m = np.insert(waypoints_m, np.repeat(legs + 1, turns), np.concatenate(corners_m), axis=0)
+        leg = np.repeat(legs, turns + 1)
+    cruise_s = problem.aircraft.leg_time_s(np.diff(points_m, axis=0), flown_airspeeds_mps(problem, airspeed_mps)[leg])
+
+    upload_s = np.minimum(hover_s, problem.radio.upload_time_s)
+    holds_s = np.column_stack([hover_s - upload_s, upload_s, problem.idle_s])
+    stops = np.repeat(np.flatnonzero(np.diff(leg)) + 1, len(_HOLDS))
+    return problem.aircraft.trajectory(
+        np.insert(points_m, stops, points_m[stops], axis=0),
+        durations_s=np.insert(cruise_s, stops, holds_s.ravel()),
+        speed_mps=np.insert(mean_speed_mps(points_m, cruise_s), stops, 0.0),
+        activity=np.insert(np.full(len(leg), Activity.CRUISE), stops, np.tile(_HOLDS, problem.rounds)),
+        round_=np.insert(leg, stops, leg[stops - 1]),
+    )
+
+
+def legs_s(trajectory: Trajectory) -> Array:
+    """How long the UAV flies to each round's stop, during which that round's devices train."""
+    cruising = trajectory.activity == Activity.CRUISE
+    return np.bincount(trajectory.round[cruising], trajectory.durations_s[cruising])[:-1].astype(float)
 
 
 def visit_losses(problem: Problem, waypoints_m: Array, visits: Visits) -> tuple[Array, Array]:
     """Each visit's path loss from its own round's stop, and from the stop before."""
-    devices_m = problem.positions_m[visits.device]
-    now, before = (np.hypot(*(waypoints_m[visits.round + ahead] - devices_m).T) for ahead in (1, 0))
-    return problem.loss(now), problem.loss(before)
+    devices_m, link = problem.positions_m[visits.device], problem.link
+    return link.loss_between(devices_m, waypoints_m[visits.round + 1]), link.loss_between(
+        devices_m, waypoints_m[visits.round]
+    )
 
 
 def compute_time_s(problem: Problem, visits: Visits, data_bits: Array) -> Array:
@@ -98,8 +119,8 @@ def compute_time_s(problem: Problem, visits: Visits, data_bits: Array) -> Array:
 
 
 def evaluate(problem: Problem, decisions: Decisions) -> Evaluation:
-    radio, flight = problem.radio, problem.flight
-    path = trace_path(problem, decisions.waypoints_m, decisions.airspeed_mps, decisions.corners_m)
+    radio = problem.radio
+    trajectory = fly(problem, decisions.waypoints_m, decisions.hover_s, decisions.airspeed_mps, decisions.corners_m)
     visits = Visits.of(decisions.participants)
     power_w = np.concatenate(decisions.uplink_power_w)
     uplink_loss, broadcast_loss = visit_losses(problem, decisions.waypoints_m, visits)
@@ -109,16 +130,15 @@ def evaluate(problem: Problem, decisions: Decisions) -> Evaluation:
     airtime_s = np.array([uplink_airtime_s(radio, max(size, 1)) for size in visits.sizes.tolist()])
     return Evaluation(
         problem=problem,
-        path=path,
+        decisions=decisions,
+        trajectory=trajectory,
         visits=visits,
         uplink_power_w=power_w,
         received_w=np.maximum(power_w, 0) / uplink_loss,
         heard_w=np.maximum(np.append(0.0, decisions.broadcast_power_w), 0)[visits.round] / broadcast_loss,
         compute_s=compute_time_s(problem, visits, decisions.data_bits),
         mixing=np.divide(squares, total_bits**2, out=np.ones(problem.rounds), where=total_bits > 0),
-        duration_s=float(path.leg_s.sum() + decisions.hover_s.sum() + problem.idle_s.sum()) + problem.vertical_s,
-        flight_j=path.leg_s * flight.power_w(path.airspeed_mps),
-        hover_j=decisions.hover_s * flight.hover_power_w,
+        rotors_j=problem.aircraft.energy_j(trajectory),
         compute_j=visits.sum_by_round(data_bits * problem.step_j_per_bit[visits.device]) * problem.local_steps,
         uplink_j=visits.sum_by_round(power_w) * airtime_s,
         broadcast_j=np.append(decisions.broadcast_power_w, 0.0) * radio.broadcast_time_s,

@@ -3,16 +3,23 @@
 import numpy as np
 
 from fedflight._core import units
-from fedflight._core.explanation import EnergyAccount, Explanation, Landmarks, Phase, Schedule, counted, field_caveats
-from fedflight._flying_server.evaluate import Evaluation, evaluate
-from fedflight._flying_server.floor import floor_parts_j
+from fedflight._flying_server.evaluate import Evaluation
 from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
+from fedflight._physics.trajectory import Activity, Trajectory
+from fedflight._plans.explanation import EnergyAccount, Explanation, Landmarks, Phase, Schedule, counted, field_caveats
+
+_HOLDS = {
+    "waiting for training": Activity.WAIT,
+    "upload": Activity.UPLOAD,
+    "aggregation and broadcast": Activity.BROADCAST,
+}
+_SPEEDS_TRIED = 2001
 
 
-def explain(problem: Problem, decisions: Decisions) -> Explanation:
-    outcome, group = evaluate(problem, decisions), problem.min_participants
-    path_m = float(np.linalg.norm(np.diff(outcome.path.points_m, axis=0), axis=1).sum())
+def explain(outcome: Evaluation) -> Explanation:
+    problem, decisions, group = outcome.problem, outcome.decisions, outcome.problem.min_participants
+    path_m = float(np.linalg.norm(outcome.trajectory.en_route.steps_m, axis=1).sum())
     facts = {
         "total energy": units.format_quantity(outcome.energy_j, units.ENERGY),
         "mission time": units.format_quantity(outcome.duration_s, units.TIME),
@@ -26,10 +33,9 @@ def explain(problem: Problem, decisions: Decisions) -> Explanation:
         subtitle=f"One UAV serves {counted(problem.devices, 'device')} over {counted(problem.rounds, 'round')}.",
         facts=facts,
         landmarks=_landmarks(problem, decisions),
-        paths_m=(outcome.path.points_m,),
         map_note=f"A disc is where a device can upload {'alone' if group == 1 else f'as one of {group}'}. "
         "Larger groups shrink it. Stops run from dark in the first round to light in the last.",
-        schedule=_schedule(problem, decisions, outcome),
+        schedule=_schedule(outcome.trajectory),
         energy=EnergyAccount(("mission",), parts_j, floor_j=floor_parts_j(problem)),
         caveats=_caveats(problem),
     )
@@ -47,18 +53,31 @@ def _landmarks(problem: Problem, decisions: Decisions) -> tuple[Landmarks, ...]:
     )
 
 
-def _schedule(problem: Problem, decisions: Decisions, outcome: Evaluation) -> Schedule:
-    upload_s = np.full(problem.rounds, problem.radio.upload_time_s)
-    lasting_s = {
-        "flight": outcome.path.leg_s[:-1],
-        "waiting for training": decisions.hover_s - upload_s,
-        "upload": upload_s,
-        "aggregation and broadcast": problem.idle_s,
+def _schedule(trajectory: Trajectory) -> Schedule:
+    starts_s, ends_s = trajectory.times_s[:-1, None], trajectory.times_s[1:, None]
+    holds = [
+        Phase(name, starts_s[trajectory.activity == activity], ends_s[trajectory.activity == activity])
+        for name, activity in _HOLDS.items()
+    ]
+    departures_s = np.vstack([ends_s[:1], holds[-1].end_s[:-1]])
+    return Schedule(("UAV",), (Phase("flight", departures_s, holds[0].start_s), *holds))
+
+
+def floor_parts_j(problem: Problem) -> dict[str, float]:
+    """Direct flight, the least hover and the least computation, under the names of `Evaluation.energy_parts_j`.
+
+    It is a yardstick for comparing plans, not a certificate: when the speed is free, it is taken from a grid.
+    """
+    aircraft = problem.aircraft
+    slowest_mps = problem.airspeed_mps or aircraft.wind_speed_mps
+    speeds_mps = np.linspace(slowest_mps, problem.max_airspeed_mps, _SPEEDS_TRIED)[1:]
+    direct_s = aircraft.leg_time_s(problem.end_m - problem.start_m, speeds_mps)
+    return {
+        "flight": float(np.min(direct_s * aircraft.power_w(speeds_mps))),
+        "hover": problem.least_holds_s * aircraft.hover_power_w - problem.uncharged_j,
+        "take-off and landing": problem.vertical_j,
+        "computation": float(problem.min_data_bits @ problem.step_j_per_bit * problem.local_steps.min()),
     }
-    steps_s = np.column_stack(list(lasting_s.values()))
-    ends_s = problem.flight.takeoff_s + np.cumsum(steps_s).reshape(steps_s.shape)
-    phases = (Phase(name, (ends_s - steps_s)[:, [i]], ends_s[:, [i]]) for i, name in enumerate(lasting_s))
-    return Schedule(("UAV",), tuple(phases))
 
 
 def _caveats(problem: Problem) -> tuple[str, ...]:

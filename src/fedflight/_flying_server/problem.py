@@ -9,7 +9,8 @@ from fedflight._core.convergence import energy_bound_terms, mixing_weights
 from fedflight._core.slack import ROUNDING
 from fedflight._flying_server import links
 from fedflight._flying_server.scenario import FlyingServerScenario, Learning
-from fedflight._physics.flight import Flight
+from fedflight._physics.aircraft import Aircraft
+from fedflight._physics.link import Link
 from fedflight._physics.propulsion import usable_energy_j
 
 
@@ -48,38 +49,45 @@ class Problem:
         self.memory, self.mixing_limit = _mixing(learning, self.rounds)
         self.mixing_weights = mixing_weights(self.memory, self.rounds)
 
-        self.altitude_m = uav.altitude_m
-        self.flight = Flight.of(uav.propulsion, scenario.wind, uav.altitude_m * mission.takeoff_and_landing)
+        self.link = Link(self.radio, uav.altitude_m)
+        self.aircraft = aircraft = Aircraft.of(
+            uav.propulsion,
+            scenario.wind,
+            altitude_m=uav.altitude_m,
+            top_airspeed_mps=uav.max_speed_mps or uav.speed_mps,
+            usable_j=usable_energy_j(uav.battery_j, uav.charge_j, uav.reserve),
+            counts_vertical=mission.takeoff_and_landing,
+        )
+        # The one airspeed of all legs, or None if each has its own. No leg is planned faster than the second.
         self.airspeed_mps = uav.speed_mps
-        self.max_airspeed_mps = uav.speed_mps or uav.max_speed_mps or self.flight.curve.usual_top_speed_mps
-        self.usable_battery_j = usable_energy_j(uav.battery_j, uav.charge_j, uav.reserve)
+        self.max_airspeed_mps = uav.speed_mps or aircraft.top_airspeed_mps
+
         # What the UAV waits at each stop after the upload: it aggregates, then broadcasts except at the last.
         self.idle_s = np.full(self.rounds, learning.aggregation_time_s + self.radio.broadcast_time_s)
         self.idle_s[-1] = learning.aggregation_time_s
+        # The battery always pays for that, and the objective only under `charge_idle_hover`.
+        idle_j = float(self.idle_s.sum()) * aircraft.hover_power_w
+        self.uncharged_j = 0.0 if mission.charge_idle_hover else idle_j
+
+        # What every plan takes of its time and battery: take-off, landing, and the least holds.
+        self.vertical_j = aircraft.takeoff_j + aircraft.landing_j
+        self.least_holds_s = self.rounds * self.radio.upload_time_s + float(self.idle_s.sum())
+        self.fixed_s = self.least_holds_s + aircraft.takeoff_s + aircraft.landing_s
+        self.fixed_j = self.least_holds_s * aircraft.hover_power_w + self.vertical_j
 
     @property
     def devices(self) -> int:
         return len(self.ids)
 
     @property
-    def vertical_s(self) -> float:
-        return self.flight.takeoff_s + self.flight.landing_s
+    def spare_s(self) -> float:
+        """What the mission's duration leaves for flying and waiting."""
+        return self.max_duration_s - self.fixed_s
 
     @property
-    def vertical_j(self) -> float:
-        return self.flight.takeoff_j + self.flight.landing_j
-
-    @property
-    def idle_j(self) -> float:
-        """The battery always pays this. The objective counts it only under `charge_idle_hover`."""
-        return float(self.idle_s.sum()) * self.flight.hover_power_w
-
-    @property
-    def charged_idle_j(self) -> float:
-        return self.idle_j * self.scenario.mission.charge_idle_hover
-
-    def loss(self, ground_m: Array | float) -> Array:
-        return self.radio.loss(ground_m, self.altitude_m)
+    def spare_j(self) -> float:
+        """What the battery leaves for flying, waiting and broadcasts."""
+        return self.aircraft.usable_j - self.fixed_j
 
     def uplink_need_w(self, uploaders: int, bits: float) -> float:
         return links.uplink_need_w(self.radio, int(uploaders), float(bits))
@@ -93,11 +101,11 @@ class Problem:
 
     def uplink_reach_m(self, uploaders: int, bits: float) -> Array:
         """The radius of each device's disc, in which it can be one of `uploaders`. Minus infinity if it has none."""
-        return self.radio.reach_m(self.max_power_w / self.uplink_need_w(uploaders, bits), self.altitude_m)
+        return self.link.reach_m(self.max_power_w / self.uplink_need_w(uploaders, bits))
 
     def broadcast_reach_m(self, bits: float) -> float:
         need_w = self.broadcast_need_w(bits)
-        return float(self.radio.reach_m(self.scenario.uav.max_power_w / need_w, self.altitude_m)) if bits else math.inf
+        return float(self.link.reach_m(self.scenario.uav.max_power_w / need_w)) if bits else math.inf
 
     def _per_round(self, values: tuple[float, ...]) -> Array:
         return np.broadcast_to(np.array(values, dtype=float), self.rounds).copy()

@@ -3,20 +3,17 @@
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray
-from fedflight._flying_server.evaluate import evaluate
+from fedflight._flying_server.evaluate import Evaluation
 from fedflight._flying_server.links import broadcast_need_w, uplink_sinr
-from fedflight._flying_server.plan import Decisions
-from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.timeline import timeline
 from fedflight._physics.gusts import Flown, GustyPath, gust_edges_s
 
 
 class Risks:
     """An update is one participant's part in one round. Fades and flags have shape (trial, update)."""
 
-    def __init__(self, problem: Problem, decisions: Decisions) -> None:
-        radio, outcome = problem.radio, evaluate(problem, decisions)
-        visits = outcome.visits
+    def __init__(self, outcome: Evaluation) -> None:
+        problem, radio, visits = outcome.problem, outcome.problem.radio, outcome.visits
+        self.fading = radio.fading
         self.round, self.client = visits.round, visits.device
         self.has_download = problem.download_bits[visits.round] > 0
         self.max_duration_s = problem.max_duration_s
@@ -30,9 +27,7 @@ class Risks:
         need_w = np.array([broadcast_need_w(radio, bits) for bits in problem.download_bits.tolist()])
         self._least_heard_w, self._heard_w = need_w[visits.round] / radio.fade_margin(), outcome.heard_w
 
-        (track,) = timeline(problem, decisions).tracks
-        top_mps = problem.scenario.uav.max_speed_mps or problem.max_airspeed_mps
-        self._path = GustyPath(problem.flight, top_mps, track.times_s, track.positions_m, self.gust_edges_s)
+        self._path = GustyPath(problem.aircraft, outcome.trajectory, self.gust_edges_s)
         self._duration_s, self._battery_j = outcome.duration_s, outcome.battery_j
 
     def misses_download(self, fade: Array) -> BoolArray:

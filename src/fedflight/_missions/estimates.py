@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fedflight._core.arrays import Array
+from fedflight._core.arrays import Array, BoolArray
 
 _Z = 1.959964
 
@@ -20,7 +20,7 @@ class Share:
     high: float
 
     @classmethod
-    def of(cls, hits: Array, tries: Array | float = 1.0) -> Self:
+    def of(cls, hits: Array | BoolArray, tries: Array | float = 1.0) -> Self:
         """From each trial's counts. Tries within a trial may fail together, which widens the interval."""
         tries = np.broadcast_to(tries, hits.shape)
         total = float(tries.sum())

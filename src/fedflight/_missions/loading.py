@@ -113,14 +113,13 @@ def rescore(solution: Solution, scenario: ScenarioSource | None, overrides: Over
     if chosen is solution.scenario:
         return solution
     scored = score(chosen, solution.decisions.to_document())
-    changed = replace(solution, scenario=chosen, decisions=scored.decisions, verdict=scored.verdict)
+    changed = replace(solution, _kind=scored._kind, _outcome=scored._outcome)
     return _keeping_valid_bound(changed, solution.scenario)
 
 
 def score(scenario: Scenario, decisions: Mapping[str, Any]) -> Solution:
     kind = kind_of(scenario)
-    read = kind.read_decisions(decisions, scenario)
-    return Solution(scenario, read, kind.check(kind.problem(scenario), read))
+    return Solution(kind, kind.evaluate(decisions))
 
 
 def _keeping_valid_bound(solution: Solution, proved_for: Scenario | None) -> Solution:

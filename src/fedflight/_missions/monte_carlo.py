@@ -13,8 +13,8 @@ from fedflight._core.arrays import Array, BoolArray
 from fedflight._core.errors import InputError
 from fedflight._core.slack import TOLERANCE
 from fedflight._missions.estimates import Share, Spread
-from fedflight._missions.kinds import kind_of
-from fedflight._missions.solution import Solution, problem_of, timeline_of
+from fedflight._missions.solution import Solution, outcome_of, timeline_of
+from fedflight._physics.gusts import Flown
 
 MAX_TRIALS = 1_000_000
 # Trials times the plan's size, which is its updates and the pieces of its paths.
@@ -61,20 +61,20 @@ class _Sampler:
         _require("gusts, in m/s,", gust_mps, Real, 0, MAX_GUST_MPS)
         _require("dropout, a chance,", dropout, Real, 0, 1)
         self.timeline = timeline_of(solution, "simulated")
-        if not self.timeline.tracks:
+        risks = outcome_of(solution).risks
+        if risks is None:
             raise InputError(
                 "A plan on the link clock has no real flight and no fading, so it cannot be simulated. "
                 'Set mission.clock = "mission", give the UAVs a battery and propulsion, and plan again.'
             )
-        problem = problem_of(solution)
-        self.risks = kind_of(solution.scenario).part("simulate", "Risks")(problem, solution.decisions)
-        self.fading, self._gust_mps, self._dropout = problem.radio.fading, gust_mps, dropout
+        self.risks = risks()
+        self.fading, self._gust_mps, self._dropout = self.risks.fading, gust_mps, dropout
         self._downlinks, self._uplinks, self._absences, self._gusts = np.random.default_rng(seed).spawn(4)
 
     @property
     def draws_a_trial(self) -> int:
         gusts = len(self.risks.gust_edges_s) + 1
-        return len(self.risks.round) + sum(len(track.times_s) + gusts for track in self.timeline.tracks)
+        return len(self.risks.round) + sum(len(flight.trajectory.times_s) + gusts for flight in self.timeline.flights)
 
     def losses(self, trials: int) -> tuple[BoolArray, BoolArray, BoolArray]:
         """Which updates drop out, miss their download, and fail their upload, each (trial, update)."""
@@ -86,7 +86,7 @@ class _Sampler:
         sends = ~dropped & ~missed
         return dropped, missed, sends & self.risks.fails_upload(self.fading.sample(self._uplinks, shape), sends)
 
-    def flights(self, trials: int) -> Any:
+    def flights(self, trials: int) -> Flown:
         return self.risks.fly(self._gusts.normal(0, self._gust_mps, (trials, len(self.risks.gust_edges_s) + 1, 2)))
 
 
@@ -113,7 +113,7 @@ def simulate(
     risks, timeline = sampler.risks, sampler.timeline
     updates, clients = len(risks.round), len(timeline.clients)
     lost, due = (np.bincount(risks.client, weights, clients) for weights in (lost_by_update, None))
-    has_battery = any(math.isfinite(track.usable_energy_j) for track in timeline.tracks)
+    has_battery = any(math.isfinite(flight.aircraft.usable_j) for flight in timeline.flights)
     in_time = counts["duration_s"] <= risks.max_duration_s * (1 + TOLERANCE)
     return Simulation(
         trials=int(trials),
@@ -126,7 +126,7 @@ def simulate(
         lost_updates=Share.of(counts["dropped"] + counts["missed"] + counts["failed"], updates),
         empty_rounds=Share.of(counts["empty"], len(timeline.rounds)),
         duration_s=Spread.of(timeline.duration_s, counts["duration_s"]),
-        energy_j=Spread.of(sum(track.energy_j for track in timeline.tracks), counts["energy_j"]),
+        energy_j=Spread.of(sum(flight.energy_j for flight in timeline.flights), counts["energy_j"]),
         lands_with_reserve=Share.of(counts["keeps_reserve"]) if has_battery else None,
         ends_in_time=Share.of(in_time) if math.isfinite(risks.max_duration_s) else None,
         overpowered=Share.of(counts["overpowered"]),
@@ -142,7 +142,7 @@ def _run(
 ) -> tuple[dict[str, Array], Array]:
     """Each trial's counts by name, and how often each update was lost. Batches keep the memory small."""
     risks, batch = sampler.risks, max(1, _BATCH_DRAWS // sampler.draws_a_trial)
-    usable_j = np.array([track.usable_energy_j for track in sampler.timeline.tracks]) * (1 + TOLERANCE)
+    usable_j = np.array([flight.aircraft.usable_j for flight in sampler.timeline.flights]) * (1 + TOLERANCE)
     first_of_round = np.unique(risks.round, return_index=True)[1]
     counts, lost_by_update = defaultdict(list), np.zeros(len(risks.round))
     for done in range(0, trials, batch):

@@ -6,14 +6,12 @@ with the user's seed and a little counted work. That work is how every full run 
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
 
 from fedflight._core.errors import FedflightError, Infeasible, InputError, NoPlanFound, offering
 from fedflight._core.remedies import Change, NearMiss, Obstacle, Refuted, Setting
 from fedflight._core.scenario import Scenario
 from fedflight._core.search import Progress, Search
-from fedflight._missions.kinds import built_in_method, kind_of
+from fedflight._missions.kinds import AnyKind, kind_of
 
 # A mission's size is its rounds plus its devices or UAVs. A larger one than this gets one stage of `fast` in a trial.
 _SMALL = 150
@@ -24,7 +22,7 @@ _MOST_WORK = 5_000
 _FIRST_STRIDE, _STRIDE_GROWTH = 4, 8
 
 
-def with_remedies(refusal: Refuted | NearMiss, scenario: Scenario, search: Search[Any]) -> FedflightError:
+def with_remedies(refusal: Refuted | NearMiss, scenario: Scenario, search: Search) -> FedflightError:
     """The error for the user. The time limit or Ctrl-C ends the trials, and keeps what they have shown."""
     trials = _Trials(refusal.obstacle, scenario, search)
     try:
@@ -50,9 +48,9 @@ class _Planned(Exception):
 class _Trials:
     """`remedies` holds the least change so far of each setting. `advice` tells of one that met a second obstacle."""
 
-    def __init__(self, obstacle: Obstacle, scenario: Scenario, search: Search[Any]) -> None:
-        self._obstacle, self._search, self._kind = obstacle, search, kind_of(scenario)
-        self._size = scenario.mission.rounds + len(self._kind.problem(scenario).ids)
+    def __init__(self, obstacle: Obstacle, scenario: Scenario, search: Search) -> None:
+        self._obstacle, self._search = obstacle, search
+        self._size = scenario.mission.rounds + len(kind_of(scenario).problem.ids)
         self._work = 0
         self._causes: dict[str, str] = {}
         self.remedies: dict[int, str] = {}
@@ -73,18 +71,16 @@ class _Trials:
 
     def _clears(self, change: Change) -> bool:
         self._watch_the_clock()
-        return not self._obstacle.stands(self._kind.problem(change.scenario))
+        return not self._obstacle.stands(kind_of(change.scenario).problem)
 
     def _plans(self, change: Change) -> bool:
         self._watch_the_clock()
-        kind = self._kind
         try:
             # Read as the user's edited file would be, so that a value past any limit is refused here.
-            scenario = change.scenario.from_document(change.scenario.to_document())
-            problem = kind.problem(scenario)
-            kind.part("infeasibility", "refute")(problem)
+            kind = kind_of(change.scenario.from_document(change.scenario.to_document()))
+            kind.refute()
             self._work += self._size
-            built_in_method(scenario, "fast")(scenario, self._short_search(problem))
+            kind.method("fast")(self._short_search(kind))
         except _Planned:
             return True
         except Infeasible as proof:
@@ -93,10 +89,10 @@ class _Trials:
             pass
         return False
 
-    def _short_search(self, problem: Any) -> Search[Any]:
+    def _short_search(self, kind: AnyKind) -> Search:
         """A search that raises `_Planned` at its first checked plan, and NoPlanFound after a few stages."""
         outer, stages = self._search, ["starting"]
-        most_stages = 1 if self._size > _SMALL else self._kind.trial_stages
+        most_stages = 1 if self._size > _SMALL else kind.solvers().trial_stages
 
         def watch(progress: Progress) -> None:
             if math.isfinite(progress.objective):
@@ -107,9 +103,13 @@ class _Trials:
                 stages.append(progress.stage)
 
         left_s = outer.time_limit_s and outer.time_limit_s - outer.elapsed_s
-        check = partial(self._kind.check, problem)
         return Search(
-            check, seed=outer.seed, gap=1, time_limit_s=left_s, on_progress=watch, clock=lambda: outer.elapsed_s
+            lambda decisions: kind.evaluate(decisions).verdict,
+            seed=outer.seed,
+            gap=1,
+            time_limit_s=left_s,
+            on_progress=watch,
+            clock=lambda: outer.elapsed_s,
         )
 
     def _watch_the_clock(self) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 from fedflight._core.errors import FedflightError
 from fedflight._core.scenario import Scenario
 from fedflight._core.search import Iteration, Search, bound_under, relative_gap
-from fedflight._core.timeline import Timeline
 from fedflight._core.verdict import Verdict, Violation
-from fedflight._missions.kinds import kind_of
+from fedflight._missions.kinds import AnyDecisions, AnyKind, AnyOutcome
+from fedflight._plans.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,8 @@ class Solution:
     A plan from elsewhere may have no method and no bound.
     """
 
-    scenario: Scenario = field(repr=False)
-    decisions: Any = field(repr=False)
-    verdict: Verdict = field(repr=False)
+    _kind: AnyKind = field(repr=False)
+    _outcome: AnyOutcome = field(repr=False)
     method: str | None = None
     seed: int | None = None
     _bound: Bound | None = None
@@ -38,6 +37,34 @@ class Solution:
     solve_seconds: float | None = None
     notes: tuple[str, ...] = ()
     iterations: tuple[Iteration, ...] = field(default=(), repr=False)
+
+    @property
+    def scenario(self) -> Scenario:
+        return self._kind.scenario
+
+    @property
+    def decisions(self) -> AnyDecisions:
+        return self._outcome.decisions
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._outcome.verdict
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """The timed flights and the rounds. Only a feasible plan has one."""
+        require_feasible(self, "laid out in time")
+        return self._outcome.timeline()
+
+    @property
+    def duration_s(self) -> float:
+        """How long the mission takes."""
+        return self.timeline.duration_s
+
+    @cached_property
+    def floor(self) -> float:
+        """What every plan for this scenario must pay of the objective, whatever it decides."""
+        return self._kind.floor()
 
     @property
     def objective(self) -> float:
@@ -78,14 +105,10 @@ class Solution:
             return claim
         if not self.feasible:
             return None
-        search: Search[Any] = Search(lambda _: self.verdict, seed=self.seed or 0, gap=self._gap_to(claim) or 0.0)
+        search = Search(lambda _: self.verdict, seed=self.seed or 0, gap=self._gap_to(claim) or 0.0)
         search.offer(self.decisions)
-        kind_of(self.scenario).part("bounds", "certify")(self._problem, search)
+        self._kind.bound()(search)
         return Bound(min(bound_under(self.objective, search.lower_bound), claim.value), search.bound_name)
-
-    @cached_property
-    def _problem(self) -> Any:
-        return kind_of(self.scenario).problem(self.scenario)
 
     def summary(self) -> dict[str, Any]:
         """The plan file's `result` table."""
@@ -106,9 +129,9 @@ class Solution:
         }
 
 
-def problem_of(solution: Solution) -> Any:
-    """The scenario as its kind's arrays."""
-    return solution._problem
+def outcome_of(solution: Solution) -> AnyOutcome:
+    """The evaluation behind a result, which is no part of its public interface."""
+    return solution._outcome
 
 
 def require_feasible(solution: Solution, purpose: str) -> None:
@@ -120,4 +143,4 @@ def require_feasible(solution: Solution, purpose: str) -> None:
 
 def timeline_of(solution: Solution, purpose: str) -> Timeline:
     require_feasible(solution, purpose)
-    return kind_of(solution.scenario).timeline(problem_of(solution), solution.decisions)
+    return solution.timeline

@@ -2,18 +2,17 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from numba.core import event
 
 from fedflight._core.errors import FalseProof, Infeasible, InputError, NoPlanFound, blaming
 from fedflight._core.remedies import NearMiss, Refuted
 from fedflight._core.scenario import Scenario
-from fedflight._core.search import DEFAULT_GAP, Progress, Search, bound_under
+from fedflight._core.search import DEFAULT_GAP, Offer, Progress, Search, bound_under
 from fedflight._core.verdict import Verdict
-from fedflight._missions.kinds import Method, built_in_method, kind_of
+from fedflight._missions.kinds import AnyOutcome, Method, kind_of, require_method
 from fedflight._missions.remedies import with_remedies
 from fedflight._missions.solution import Bound, Solution
 
@@ -52,42 +51,40 @@ def solve(
     Remedies take further plans to find, so only a caller that shows them should ask for them.
     """
     _require_sane(seed, gap, time_limit_s)
-    kind = kind_of(scenario)
-    run = built_in_method(scenario, method) if isinstance(method, str) else partial(_without_its_bound, method)
-    name = method if isinstance(method, str) else method_name(method)
-    refute, certify = kind.part("infeasibility", "refute"), kind.part("bounds", "certify")
-    problem, clock = kind.problem(scenario), _SolvingClock()
-    decisions_type, check = kind.part("plan", "Decisions"), partial(kind.part("check", "check"), problem)
+    kind, clock = kind_of(scenario), _SolvingClock()
+    if isinstance(method, str):
+        require_method(scenario, method)
+        name, run = method, kind.method(method)
+    else:
+        name, run = method_name(method), partial(_without_its_bound, method, scenario)
+    certify = kind.bound()
 
-    def typed(decisions: Any) -> Any:
-        if isinstance(decisions, decisions_type):
-            return decisions
+    best: AnyOutcome | None = None
+
+    def evaluate(decisions: Offer | None) -> AnyOutcome:
+        """A large plan takes long to check, so the best is kept. Only a user's method might edit it afterwards."""
+        nonlocal best
+        if best and decisions is best.decisions and isinstance(method, str):
+            return best
         with blaming(f"the method {name}"):
-            if not isinstance(decisions, Mapping):
-                raise InputError(f"it gave {type(decisions).__name__}, where a mapping of decisions is needed.")
-            return kind.read_decisions(decisions, scenario)
+            outcome = kind.evaluate(decisions)
+        if outcome.verdict.feasible and outcome.verdict.objective < search.objective:
+            best = outcome
+        return outcome
 
-    def check_any(decisions: Any) -> Verdict:
-        # A large plan takes long to check. Only a user's method might have edited one since it was offered.
-        if isinstance(method, str) and decisions is search.best and search.best_verdict:
-            return search.best_verdict
-        return check(typed(decisions))
+    def check(decisions: Offer) -> Verdict:
+        return evaluate(decisions).verdict
 
-    search: Search[Any] = Search(
-        check_any, seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=on_progress, clock=clock
-    )
+    search = Search(check, seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=on_progress, clock=clock)
     with event.install_listener("numba:compiler_lock", clock):
         try:
-            refute(problem)
-            last = _run(partial(run, scenario, search), partial(certify, problem, search), search)
+            kind.refute()
+            last = _run(run, certify, search)
         except (Refuted, NearMiss) as refusal:
             raise (with_remedies(refusal, scenario, search) if finds_remedies else refusal.plain()) from None
-    decisions = typed(last if search.best is None else search.best)
-    verdict = check_any(decisions)
     return Solution(
-        scenario,
-        decisions,
-        verdict,
+        kind,
+        evaluate(last if search.best is None else search.best),
         method=name,
         seed=seed,
         _bound=Bound(bound_under(search.objective, search.lower_bound), search.bound_name),
@@ -102,31 +99,31 @@ def method_name(method: Method) -> str:
     return f"{getattr(method, '__module__', 'user')}:{getattr(method, '__qualname__', type(method).__name__)}"
 
 
-def _without_its_bound(method: Method, scenario: Scenario, search: Search[Any]) -> Any:
+def _without_its_bound(method: Method, scenario: Scenario, search: Search) -> Offer | None:
     """A user's method is held to our bound, like all that it races. Its own claim certifies nothing."""
     try:
-        return method(scenario, search)
+        return method(scenario, search)  # type: ignore[arg-type]
     finally:
         search.lower_bound, search.bound_name = 0.0, None
 
 
-def _run(method: Callable[[], Any], certify: Callable[[], None], search: Search[Any]) -> Any:
+def _run(method: Callable[[Search], Offer | None], certify: Callable[[Search], object], search: Search) -> Offer | None:
     """What the method returned. Unless it proved a bound of its own, `certify` does, or proves that no plan exists."""
     last = None
     try:
         try:
-            last = method()
+            last = method(search)
             if last is None and search.best is None:
                 raise NoPlanFound("No plan was found: the method returned nothing. One may still exist.")
             if last is not None:
                 search.offer(last)
         except NoPlanFound:
             if search.bound_name is None:
-                certify()
+                certify(search)
             if search.best is None:
                 raise
         if search.bound_name is None:
-            certify()
+            certify(search)
     except Infeasible as proof:
         if search.best is None:
             raise
@@ -136,7 +133,7 @@ def _run(method: Callable[[], Any], certify: Callable[[], None], search: Search[
             raise
         search.stop_reason, search.time_limit_s = "interrupted", 0.0
         if search.bound_name is None:
-            certify()
+            certify(search)
     return last
 
 

@@ -8,10 +8,9 @@ from typing import Generic, TypeVar
 import cvxpy as cp
 import numpy as np
 
-from fedflight._core.search import Search, StopReason
+from fedflight._core.search import Offer, Search, StopReason
 
 P = TypeVar("P")
-D = TypeVar("D")
 
 _MAX_RESIDUAL = 1e-5
 
@@ -26,12 +25,12 @@ class Descent(Generic[P]):
 
 
 def descend(
-    search: Search[D],
+    search: Search,
     phase: str,
     start: P,
     blocks: Sequence[Callable[[P], P | None]],
     *,
-    decisions: Callable[[P], D],
+    decisions: Callable[[P], Offer],
     min_gain: float,
     max_iterations: int,
     cost: Callable[[P], float] | None = None,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -11,9 +12,16 @@ from fedflight._core.arrays import Array
 from fedflight._core.limits import MAX_ZONE_CORNERS
 from fedflight._core.places import Name, Place
 from fedflight._core.schema import KeyFaultError, Length, LengthOrZero, Table
-from fedflight._core.timeline import Outline
 
 _CIRCLE_CORNERS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A named polygon, as (n, 2) corners that do not repeat the first."""
+
+    id: str
+    corners_m: Array
 
 
 def _is_a_polygon(corners: tuple[Place, ...]) -> tuple[Place, ...]:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedflight._core.arrays import Array, BoolArray
-from fedflight._physics.flight import Flight
+from fedflight._physics.aircraft import Aircraft
+from fedflight._physics.trajectory import Trajectory
 
 _GUST_S = 30.0
 _MOST_GUSTS = 2_000
@@ -31,21 +32,15 @@ def gust_edges_s(duration_s: float) -> Array:
 class GustyPath:
     """One UAV's timed path, cut into pieces that each lie within one gust, and between two of `also_at_s`."""
 
-    def __init__(
-        self,
-        flight: Flight,
-        max_airspeed_mps: float,
-        times_s: Array,
-        positions_m: Array,
-        edges_s: Array,
-        also_at_s: ArrayLike = (),
-    ) -> None:
+    def __init__(self, aircraft: Aircraft, trajectory: Trajectory, edges_s: Array, also_at_s: ArrayLike = ()) -> None:
+        level = trajectory.en_route
+        times_s = level.times_s
         cuts_s = np.unique(np.clip(np.concatenate([times_s, edges_s, also_at_s]), times_s[0], times_s[-1]))
         self.start_s, self.duration_s = cuts_s[:-1], np.diff(cuts_s)
         segment = np.searchsorted(times_s, self.start_s, side="right") - 1
-        self._velocity_mps = np.diff(positions_m, axis=0)[segment] / np.diff(times_s)[segment, None]
+        self._velocity_mps = level.steps_m[segment, :2] / level.durations_s[segment, None]
         self._gust = np.searchsorted(edges_s, self.start_s, side="right")
-        self._flight, self._max_airspeed_mps = flight, max_airspeed_mps
+        self._aircraft = aircraft
 
     def fly(self, gusts_mps: Array) -> tuple[Array, Array, BoolArray]:
         """The delay on each piece, the extra energy, and whether a gust ever outblew the UAV.
@@ -53,9 +48,9 @@ class GustyPath:
         `gusts_mps` is (trial, gust, 2), and the results are (trial, piece), (trial,) and (trial,).
         The ground that a piece loses is made up afterwards, at its planned speed and power.
         """
-        flight, top_mps = self._flight, self._max_airspeed_mps
-        wind_mps = flight.wind_mps + gusts_mps[:, self._gust]
-        planned_mps = np.linalg.norm(self._velocity_mps - flight.wind_mps, axis=-1)
+        aircraft, top_mps = self._aircraft, self._aircraft.top_airspeed_mps
+        wind_mps = aircraft.wind_mps + gusts_mps[:, self._gust]
+        planned_mps = np.linalg.norm(self._velocity_mps - aircraft.wind_mps, axis=-1)
         needed_mps = np.linalg.norm(self._velocity_mps - wind_mps, axis=-1)
         allowed_mps = np.maximum(top_mps, planned_mps)
 
@@ -66,8 +61,8 @@ class GustyPath:
         falls_behind = (needed_mps > allowed_mps) & self._velocity_mps.any(axis=-1)
         delay_s = falls_behind * self.duration_s * np.clip(1 - fastest_mps / speed_mps, 0, 1)
 
-        planned_w = flight.power_w(planned_mps)
+        planned_w = aircraft.power_w(planned_mps)
         extra_j = (
-            flight.power_w(np.minimum(needed_mps, allowed_mps)) - planned_w
+            aircraft.power_w(np.minimum(needed_mps, allowed_mps)) - planned_w
         ) * self.duration_s + planned_w * delay_s
         return delay_s, extra_j.sum(axis=1), (square_wind > top_mps**2).any(axis=1)

@@ -15,7 +15,6 @@ from fedflight._physics.channels import ChannelChoice
 from fedflight._physics.fading import Fading
 
 LIGHT_SPEED_MPS = 299_792_458.0
-_FARTHEST_M = 1e9
 
 
 @dataclass(frozen=True)
@@ -75,23 +74,6 @@ class RadioTable(Table):
 
     def fade_margin(self) -> float:
         return self.fading.margin() if self.fading else 1.0
-
-    def loss(self, ground_m: ArrayLike, altitude_m: Array | float) -> Array:
-        """Mean transmitted over received power, at a horizontal distance. It never falls as that grows."""
-        return self.channel.loss(np.asarray(ground_m, dtype=float), altitude_m, self.gain_at_one_metre)
-
-    def reach_m(self, max_loss: ArrayLike, altitude_m: Array | float) -> Array:
-        """The horizontal distance at which the loss is `max_loss`; minus infinity if it is more even overhead."""
-        limit = np.asarray(max_loss, dtype=float)
-        if self.channel.is_free_space:
-            reach = np.sqrt(np.clip(limit * self.gain_at_one_metre - altitude_m**2, 0, _FARTHEST_M**2))
-        else:
-            reach, beyond = np.zeros_like(limit * altitude_m), np.full_like(limit * altitude_m, _FARTHEST_M)
-            for _ in range(70):
-                middle = (reach + beyond) / 2
-                within = self.loss(middle, altitude_m) <= limit
-                reach, beyond = np.where(within, middle, reach), np.where(within, beyond, middle)
-        return np.where(self.loss(0.0, altitude_m) <= limit, reach, -np.inf)
 
     def rate_bps(self, bandwidth_hz: Array | float, sinr: ArrayLike) -> Array:
         """bandwidth * log2(1 + sinr / snr_gap). `min_sinr` is a limit of its own, and is left out."""

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from fedflight._missions.kinds import Kind
+from fedflight._missions.kinds import AnyKind
 from fedflight._missions.solution import Solution
 from fedflight._report import charts, wording
 from fedflight._report.page import render
@@ -27,7 +27,7 @@ _NEAR_RATIO = 1.15
 class DesignWords:
     """`rows` are those of `candidates.csv`. There is no `plan` when nothing reached the `target`."""
 
-    kind: Kind
+    kind: AnyKind
     target: float
     runs: int
     by_subject: bool

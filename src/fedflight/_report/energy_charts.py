@@ -5,7 +5,7 @@ from markupsafe import Markup
 from matplotlib.ticker import EngFormatter
 
 from fedflight._core import units
-from fedflight._core.explanation import EnergyAccount
+from fedflight._plans.explanation import EnergyAccount
 from fedflight._report import charts
 
 

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fedflight._core.explanation import Explanation
-from fedflight._core.timeline import Timeline
-from fedflight._missions.kinds import kind_of
-from fedflight._missions.solution import Solution, problem_of, timeline_of
+from fedflight._missions.solution import Solution, outcome_of, timeline_of
+from fedflight._plans.explanation import Explanation
+from fedflight._plans.timeline import Timeline
 from fedflight._report import wording
 from fedflight._report.energy_charts import energy_chart
 from fedflight._report.learning_charts import learning_charts
@@ -20,7 +19,7 @@ _MOST_ROUNDS_LISTED = 1000
 
 
 def mission_page(solution: Solution, record: TrainingRecord | None = None) -> str:
-    timeline, explanation = timeline_of(solution, "reported"), explain(solution)
+    timeline, explanation = timeline_of(solution, "reported"), outcome_of(solution).explanation()
     takes_turns = not timeline.has_base
     summary = _summary(solution, explanation, timeline)
     training = record if record and _follows(record, timeline) else None
@@ -46,11 +45,7 @@ def notebook_card(solution: Solution) -> str:
     """The headline figures and the map, with no style that would leak into a notebook."""
     if not solution.feasible:
         return render("card.html", solution=solution)
-    return render("card.html", **_summary(solution, explain(solution), timeline_of(solution, "shown")))
-
-
-def explain(solution: Solution) -> Explanation:
-    return kind_of(solution.scenario).part("explain", "explain")(problem_of(solution), solution.decisions)
+    return render("card.html", **_summary(solution, outcome_of(solution).explanation(), timeline_of(solution, "shown")))
 
 
 def _follows(record: TrainingRecord, timeline: Timeline) -> bool:

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fedflight._core.arrays import Array, BoolArray
-from fedflight._core.explanation import Schedule
-from fedflight._core.timeline import Timeline
+from fedflight._plans.explanation import Schedule
+from fedflight._plans.timeline import Timeline
 from fedflight._report import charts
 
 _MOST_IN_OWN_ORDER = 12

@@ -11,8 +11,8 @@ from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.colors import ListedColormap, to_rgba
 
 from fedflight._core.arrays import Array
-from fedflight._core.explanation import Explanation, Landmarks
-from fedflight._core.timeline import Timeline
+from fedflight._plans.explanation import Explanation, Landmarks
+from fedflight._plans.timeline import Timeline
 from fedflight._report import charts
 
 _MOST_LABELS = 30
@@ -33,20 +33,20 @@ _ROUND_COLOURS = ListedColormap(colormaps["inferno"](np.linspace(0.25, 0.85)))
 def close_up(explanation: Explanation, timeline: Timeline) -> Markup | None:
     """A second map without the base, if that lies so far off that the flying is lost on the first."""
     near = replace(explanation, landmarks=tuple(marks for marks in explanation.landmarks if marks.role != "base"))
-    whole_m, near_m = (np.ptp(_points_m(each), axis=0).max() for each in (explanation, near))
+    whole_m, near_m = (np.ptp(_points_m(each, timeline), axis=0).max() for each in (explanation, near))
     return site_map(near, timeline) if near_m < whole_m / 2 else None
 
 
 def site_map(explanation: Explanation, timeline: Timeline) -> Markup:
-    points_m = _points_m(explanation)
+    points_m = _points_m(explanation, timeline)
     pad_m = 0.08 * max(np.ptp(points_m, axis=0).max(), 100.0)
     low_m, high_m = points_m.min(axis=0) - pad_m, points_m.max(axis=0) + pad_m
     width_m, height_m = high_m - low_m
     with charts.chart(1.0 + float(np.clip(4.3 * height_m / width_m, 2.2, 4.8))) as figure:
         axes = figure.subplots()
         _draw_airspace(axes, timeline)
-        is_open = not (timeline.no_fly or timeline.fence)
-        _draw_paths(axes, explanation.paths_m, [track.id for track in timeline.tracks])
+        is_open = timeline.airspace.is_open
+        _draw_paths(axes, _paths_m(explanation, timeline), [flight.id for flight in timeline.flights])
         for marks in explanation.landmarks:
             _draw_landmarks(axes, marks, span_m=max(width_m, height_m))
         axes.update_datalim([low_m, high_m])
@@ -54,19 +54,23 @@ def site_map(explanation: Explanation, timeline: Timeline) -> Markup:
         axes.set_aspect("equal", adjustable="datalim")
         axes.locator_params(nbins=5)
         axes.set(xlabel="east (m)", ylabel="north (m)")
-        charts.legend_below(figure, columns=5 if is_open and len(timeline.tracks) < 2 else 4)
+        charts.legend_below(figure, columns=5 if is_open and len(timeline.flights) < 2 else 4)
         return charts.inline_svg(figure, "Map of the mission")
 
 
-def _points_m(explanation: Explanation) -> Array:
-    return np.concatenate([*explanation.paths_m, *(marks.positions_m for marks in explanation.landmarks)])
+def _paths_m(explanation: Explanation, timeline: Timeline) -> tuple[Array, ...]:
+    return tuple(flight.trajectory.ground_track_m for flight in timeline.flights) or explanation.sketched_paths_m
+
+
+def _points_m(explanation: Explanation, timeline: Timeline) -> Array:
+    return np.concatenate([*_paths_m(explanation, timeline), *(marks.positions_m for marks in explanation.landmarks)])
 
 
 def _draw_airspace(axes: Axes, timeline: Timeline) -> None:
-    for zone in timeline.no_fly:
+    for zone in timeline.airspace.zones:
         axes.fill(*zone.corners_m.T, color=charts.RED, alpha=0.3, linewidth=0, label="no-fly zone", zorder=2)
-    if timeline.fence:
-        axes.fill(*timeline.fence.corners_m.T, fill=False, edgecolor=charts.RED, linestyle="--", label="fence")
+    if fence := timeline.airspace.boundary:
+        axes.fill(*fence.corners_m.T, fill=False, edgecolor=charts.RED, linestyle="--", label="fence")
     # The view follows the mission, and far zones must not shrink it.
     axes.ignore_existing_data_limits = True
 

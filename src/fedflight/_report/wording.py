@@ -3,9 +3,9 @@
 import numpy as np
 
 from fedflight._core import units
-from fedflight._core.explanation import EnergyAccount
 from fedflight._missions.kinds import kind_of
 from fedflight._missions.solution import Solution
+from fedflight._plans.explanation import EnergyAccount
 
 _DIMENSIONS = {dimension.si: dimension for dimension in units.DIMENSIONS}
 _STOPPED = {

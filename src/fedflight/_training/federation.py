@@ -12,8 +12,8 @@ from torch.nn.functional import cross_entropy
 
 from fedflight._core.arrays import IntArray
 from fedflight._core.errors import FedflightError
-from fedflight._core.timeline import Timeline
 from fedflight._core.training_settings import TrainingSettings
+from fedflight._plans.timeline import Timeline
 from fedflight._training.data.dataset import Dataset, Samples
 from fedflight._training.descent import Recipe
 from fedflight._training.rules._rule import Job, Reply, Rule, rule_for

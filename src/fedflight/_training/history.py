@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.errors import InputError
 from fedflight._core.storage import write_csv
-from fedflight._core.timeline import Timeline
 from fedflight._core.units import DATA, format_quantity
+from fedflight._plans.timeline import Timeline
 from fedflight._training.checkpoint import Checkpoint, write_tensors
 from fedflight._training.data.dataset import samples_from
 from fedflight._training.federation import Server, score, steady_threads

@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fedflight._core.errors import InputError
-from fedflight._core.timeline import Timeline
 from fedflight._core.training_settings import TrainingSettings
+from fedflight._plans.timeline import Timeline
 from fedflight._training.data.dataset import Dataset, Label, Samples
 from fedflight._training.data.splits import deal, probe_rows
 from fedflight._training.randomness import Purpose, stream

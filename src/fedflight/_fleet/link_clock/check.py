@@ -5,13 +5,13 @@ import numpy as np
 from fedflight._core.slack import TOLERANCE
 from fedflight._core.verdict import Audit, Verdict
 from fedflight._fleet.check import audit_settings, audit_targets, cells
-from fedflight._fleet.link_clock.evaluate import evaluate
+from fedflight._fleet.link_clock.evaluate import Evaluation
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
 
 
-def check(problem: Problem, decisions: Decisions) -> Verdict:
-    outcome, audit = evaluate(problem, decisions), Audit(problem.ids)
+def check(outcome: Evaluation) -> Verdict:
+    problem, decisions, audit = outcome.problem, outcome.decisions, Audit(outcome.problem.ids)
     _flight(audit, problem, decisions)
     audit_settings(audit, problem, decisions)
     # Power that is merely forgiven brings no further target into range.

@@ -13,9 +13,11 @@ from fedflight._fleet.link_clock.problem import Problem, duration_s
 class Evaluation:
     """Arrays have shape (round, UAV), except `uplink_snr`, which is (round, UAV, slot).
 
-    The first five are the parts of latency, in their order. A part with no power or clock lasts for ever, for free.
+    The first five are the parts of latency, in order. A part with no power or clock lasts for ever, for free.
     """
 
+    problem: Problem
+    decisions: Decisions
     sensing_s: Array
     training_s: Array
     upload_s: Array
@@ -53,6 +55,8 @@ def evaluate(problem: Problem, decisions: Decisions) -> Evaluation:
     slot_s = problem.slot_s(uplink_snr)
     downlink_snr = problem.downlink_gain(decisions.positions_m) * decisions.base_power_w[:, None]
     return Evaluation(
+        problem,
+        decisions,
         sensing_s=sensing_s,
         training_s=duration_s(problem.cycles, decisions.cpu_hz),
         upload_s=slot_s.sum(axis=2),

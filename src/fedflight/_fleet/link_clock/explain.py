@@ -1,18 +1,34 @@
-"""A link-clock plan, as the report tells it."""
+"""A link-clock plan, as a timeline and as the report tells it."""
 
 import numpy as np
 
 from fedflight._core import units
-from fedflight._core.explanation import EnergyAccount, Explanation, Phase, Schedule
 from fedflight._core.verdict import BINDING_SLACK
 from fedflight._fleet import overview
-from fedflight._fleet.link_clock.evaluate import Evaluation, evaluate
+from fedflight._fleet.link_clock.evaluate import Evaluation
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
+from fedflight._plans.explanation import EnergyAccount, Explanation, Phase, Schedule
+from fedflight._plans.timeline import Timeline
 
 
-def explain(problem: Problem, decisions: Decisions) -> Explanation:
-    outcome = evaluate(problem, decisions)
+def timeline(outcome: Evaluation) -> Timeline:
+    """It has no flights, as this clock gives them no time."""
+    problem = outcome.problem
+    end_s, energy_j = np.cumsum(outcome.round_s), np.cumsum(outcome.spent_j.sum(axis=1))
+    return Timeline(
+        clients=problem.clients(),
+        rounds=problem.learning_rounds(end_s, energy_j),
+        duration_s=float(end_s[-1]),
+        energy_j=float(energy_j[-1]),
+        has_base=True,
+        base_steps=problem.scenario.base.steps,
+        origin=problem.scenario.mission.origin,
+    )
+
+
+def explain(outcome: Evaluation) -> Explanation:
+    problem, decisions = outcome.problem, outcome.decisions
     parts_j = {"sensing": outcome.sensing_j, "training": outcome.training_j, "upload": outcome.upload_j}
     paths_m = np.unique(decisions.positions_m.reshape(-1, *decisions.positions_m.shape[2:]), axis=0)
     return Explanation(
@@ -24,7 +40,7 @@ def explain(problem: Problem, decisions: Decisions) -> Explanation:
             "radio and CPU energy": units.format_quantity(outcome.spent_j.sum(), units.ENERGY),
         },
         landmarks=overview.landmarks(problem),
-        paths_m=tuple(paths_m),
+        sketched_paths_m=tuple(paths_m),
         map_note="Each UAV senses from its home, and flies its path while it uploads. Every round starts at home.",
         schedule=_schedule(problem, decisions, outcome),
         energy=EnergyAccount(

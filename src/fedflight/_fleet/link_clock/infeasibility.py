@@ -52,9 +52,7 @@ def _weak_link(problem: Problem) -> Obstacle | None:
     """An upload starts at home, and the download is best heard as near to the base as the slots allow."""
     home_m = np.hypot(*(problem.homes_m - problem.base_m).T)
     nearest_m = home_m - (problem.slots - 1) * problem.max_step_m * LENIENCE
-    home_loss, nearest_loss = (
-        problem.radio.loss(np.maximum(ground_m - PLACE_M, 0), problem.altitude_m) for ground_m in (home_m, nearest_m)
-    )
+    home_loss, nearest_loss = (problem.link.loss(np.maximum(ground_m - PLACE_M, 0)) for ground_m in (home_m, nearest_m))
     up = problem.max_power_w / problem.uplink_noise_w / home_loss
     down = problem.base.max_power_w / problem.downlink_noise_w / nearest_loss
     if up.min() * LENIENCE < problem.min_sinr:

@@ -9,6 +9,7 @@ from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._core.slack import TOLERANCE
 from fedflight._fleet.fleet import Fleet
 from fedflight._fleet.scenario import FleetScenario
+from fedflight._physics.link import Link
 
 
 class Problem(Fleet):
@@ -71,8 +72,7 @@ class Problem(Fleet):
         return duration_s(self.download_bits, self.radio.rate_bps(self.base.bandwidth_hz, snr))
 
     def _loss(self, positions_m: Array) -> Array:
-        offset_m = positions_m - self.base_m
-        return self.radio.loss(np.hypot(offset_m[..., 0], offset_m[..., 1]), self.altitude_m[:, None])
+        return Link(self.radio, self.altitude_m[:, None]).loss_between(self.base_m, positions_m)
 
 
 def duration_s(work: Array | float, rate: Array) -> Array:

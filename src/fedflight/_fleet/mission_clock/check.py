@@ -6,14 +6,14 @@ from fedflight._core.arrays import Array
 from fedflight._core.slack import LENIENCE, PLACE_M, ROUNDING, TOLERANCE
 from fedflight._core.verdict import Audit, Verdict
 from fedflight._fleet.check import audit_settings, audit_targets, cells
-from fedflight._fleet.mission_clock.evaluate import Evaluation, evaluate
+from fedflight._fleet.mission_clock.evaluate import Evaluation
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.separation import shares_home
 
 
-def check(problem: Problem, decisions: Decisions) -> Verdict:
-    outcome, audit = evaluate(problem, decisions), Audit(problem.ids)
+def check(outcome: Evaluation) -> Verdict:
+    problem, decisions, audit = outcome.problem, outcome.decisions, Audit(outcome.problem.ids)
     _ends(audit, problem, outcome)
     _flight(audit, problem, outcome)
     _sensing(audit, problem, decisions, outcome)

@@ -1,6 +1,6 @@
 """What follows from a plan: the time of every event, and each UAV's energy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +11,8 @@ from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.separation import Approach, closest_approach
 from fedflight._fleet.mission_clock.transfers import transfer
+from fedflight._physics.aircraft import Aircraft, mean_speed_mps
+from fedflight._physics.trajectory import Activity, Trajectory
 
 # Stands in for a power or clock of zero or less, so that its times are huge and not infinite.
 _TINY = 1e-30
@@ -38,18 +40,24 @@ class Events:
 class Evaluation:
     """`airspeed_mps` and `propulsion_j` follow the pieces of `paths`, and the other energies are (round, UAV).
 
-    `return_s` is when each UAV has landed.
+    `trajectories` tell holds from cruises, and the timeline adds what each hold is for.
     """
 
     problem: Problem
+    decisions: Decisions
+    trajectories: tuple[Trajectory, ...]
     paths: Paths
     events: Events
-    return_s: Array
     airspeed_mps: Array
     propulsion_j: Array
     sensing_j: Array
     training_j: Array
     upload_j: Array
+
+    @property
+    def return_s(self) -> Array:
+        """When each UAV has landed."""
+        return np.array([own.end_s for own in self.trajectories])
 
     @property
     def duration_s(self) -> float:
@@ -114,21 +122,31 @@ class Evaluation:
 
 
 def evaluate(problem: Problem, decisions: Decisions) -> Evaluation:
-    paths = Paths(decisions)
+    trajectories = tuple(map(_trajectory, problem.aircraft, decisions.times_s, decisions.positions_m))
+    paths = Paths(trajectories)
     events = _events(problem, decisions, paths)
-    airspeed_mps = np.hypot(*(paths.velocity_mps - problem.wind_mps).T)
-    power_w = np.concatenate([flight.power_w(airspeed_mps[paths.of(u)]) for u, flight in enumerate(problem.flights)])
+    flown = [(aircraft, own.en_route) for aircraft, own in zip(problem.aircraft, trajectories, strict=True)]
     return Evaluation(
         problem,
+        decisions,
+        trajectories,
         paths,
         events,
-        return_s=paths.end_s[paths.last] + problem.landing_s,
-        airspeed_mps=airspeed_mps,
-        propulsion_j=power_w * paths.duration_s,
+        airspeed_mps=np.concatenate([aircraft.airspeed_mps(own) for aircraft, own in flown]),
+        propulsion_j=np.concatenate([aircraft.energy_j(own) for aircraft, own in flown]),
         sensing_j=np.maximum(decisions.sensing_power_w, 0) * (events.sensing_end_s - events.sensing_start_s),
         training_j=problem.capacitance * problem.cycles * decisions.cpu_hz**2,
         upload_j=np.maximum(decisions.uplink_power_w, 0) * (events.upload_end_s - events.training_end_s),
     )
+
+
+def _trajectory(aircraft: Aircraft, times_s: Array, points_m: Array) -> Trajectory:
+    """The take-off lasts until the path starts, so that the plan's clock holds even where `check` finds it wrong."""
+    durations_s = np.diff(times_s)
+    speed_mps = mean_speed_mps(points_m, durations_s)
+    activity = np.where(speed_mps > 0, Activity.CRUISE, Activity.WAIT)
+    climbing = replace(aircraft, takeoff_s=float(times_s[0]))
+    return climbing.trajectory(points_m, durations_s, speed_mps, activity, np.zeros_like(activity))
 
 
 def _events(problem: Problem, decisions: Decisions, paths: Paths) -> Events:

@@ -1,16 +1,15 @@
 """A mission-clock plan, as the report tells it."""
 
 from fedflight._core import units
-from fedflight._core.explanation import EnergyAccount, Explanation, Phase, Schedule, field_caveats
 from fedflight._core.verdict import BINDING_SLACK
 from fedflight._fleet import overview
-from fedflight._fleet.mission_clock.evaluate import Evaluation, evaluate
-from fedflight._fleet.mission_clock.plan import Decisions
+from fedflight._fleet.mission_clock.evaluate import Evaluation
 from fedflight._fleet.mission_clock.problem import Problem
+from fedflight._plans.explanation import EnergyAccount, Explanation, Phase, Schedule, field_caveats
 
 
-def explain(problem: Problem, decisions: Decisions) -> Explanation:
-    outcome = evaluate(problem, decisions)
+def explain(outcome: Evaluation) -> Explanation:
+    problem = outcome.problem
     facts = {
         "mission time": units.format_quantity(outcome.duration_s, units.TIME),
         "of a battery used, at most": f"{(outcome.battery_j / problem.each('battery_j')).max():.0%}",
@@ -22,7 +21,6 @@ def explain(problem: Problem, decisions: Decisions) -> Explanation:
         subtitle=overview.describe(problem),
         facts=facts,
         landmarks=overview.landmarks(problem),
-        paths_m=tuple(decisions.positions_m),
         map_note="Each UAV senses over a target, may fly toward the base while it uploads, and ends at its home.",
         schedule=_schedule(problem, outcome),
         energy=EnergyAccount(

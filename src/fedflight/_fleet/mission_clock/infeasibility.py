@@ -81,7 +81,7 @@ def _strong_wind(problem: Problem) -> Obstacle | None:
 def _wind_settings(problem: Problem) -> Iterator[Setting]:
     least_mps = HEADWAY * problem.wind_speed_mps
     if len(slow := np.flatnonzero(problem.max_speed_mps < least_mps)):
-        top_mps = min(MOST_SPEED_MPS, *(problem.flights[u].curve.top_speed_mps for u in slow))
+        top_mps = min(MOST_SPEED_MPS, *(problem.aircraft[u].curve.top_speed_mps for u in slow))
         yield lighter_wind(problem.scenario, problem.max_speed_mps.min())
         yield from at_sites(problem.scenario, "uavs.max_speed_mps", "m/s", slow, to=top_mps, above=least_mps)
 
@@ -125,7 +125,7 @@ def _weak_link(problem: Problem) -> Obstacle | None:
     if not (min_sinr := problem.radio.min_sinr):
         return None
     floor_m = Access.of(problem, problem.scenario.airspace).floor_m
-    loss = problem.radio.loss(np.maximum(floor_m - PLACE_M, 0), problem.altitude_m)
+    loss = problem.link.loss(np.maximum(floor_m - PLACE_M, 0))
     up, down = (link.snr / loss for link in problem.full_power_links())
     link, snr = ("upload", up) if up.min() <= down.min() else ("download", down)
     if snr.min() * LENIENCE >= min_sinr:

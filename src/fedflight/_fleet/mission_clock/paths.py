@@ -1,16 +1,19 @@
-"""Every UAV's timed path as one table of straight pieces."""
+"""The fleet's trajectories between take-off and landing as one table, so that all UAVs are searched at once."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._fleet.mission_clock.plan import Decisions
+from fedflight._physics.trajectory import Trajectory
 
 
 class Paths:
     """Arrays have a row for each piece, UAV after UAV. UAV u owns the pieces from `first[u]` to `last[u]`."""
 
-    def __init__(self, decisions: Decisions) -> None:
-        times, places = decisions.times_s, decisions.positions_m
+    def __init__(self, trajectories: Sequence[Trajectory]) -> None:
+        times = [own.en_route.times_s for own in trajectories]
+        places = [own.en_route.ground_track_m for own in trajectories]
         counts = np.array([len(own) - 1 for own in times])
         self.last = np.cumsum(counts) - 1
         self.first = self.last - counts + 1

@@ -5,28 +5,29 @@ import numpy as np
 from fedflight._core.arrays import Array, IntArray
 from fedflight._fleet.fleet import Fleet
 from fedflight._fleet.scenario import FleetScenario
-from fedflight._physics.flight import Flight
+from fedflight._physics.aircraft import Aircraft
+from fedflight._physics.link import Link
 from fedflight._physics.propulsion import usable_energy_j
 from fedflight._physics.radio import RadioTable
 
 
-class Link:
-    """One direction of the radio, for a list of transfers. Its arrays have shape (transfer,).
+class Transfers:
+    """One direction of the radio, for a list of transfers of `bits`. Its arrays have shape (transfer,).
 
     `snr` is the transmit power over the noise and the fade margin, before the loss. No bit flows beyond `reach_m`
     from the base, which is minus infinity if none flows even overhead.
     """
 
     def __init__(self, radio: RadioTable, bits: float, bandwidth_hz: Array, snr: Array, altitude_m: Array) -> None:
-        self.radio, self.bits = radio, bits
+        self._radio, self.bits = radio, bits
         self.bandwidth_hz, self.snr, self.altitude_m = map(np.ravel, np.broadcast_arrays(bandwidth_hz, snr, altitude_m))
-        unlimited = np.full(self.snr.shape, np.inf)
-        self.reach_m = radio.reach_m(self.snr / radio.min_sinr, self.altitude_m) if radio.min_sinr else unlimited
+        link, unlimited = Link(radio, self.altitude_m), np.full(self.snr.shape, np.inf)
+        self.reach_m = link.reach_m(self.snr / radio.min_sinr) if radio.min_sinr else unlimited
 
     def rate_bps(self, ground_m: Array, transfers: IntArray) -> Array:
         """The rate within reach, at (transfer, n) horizontal distances from the base."""
-        loss = self.radio.loss(ground_m, self.altitude_m[transfers, None])
-        return self.radio.rate_bps(self.bandwidth_hz[transfers, None], self.snr[transfers, None] / loss)
+        loss = Link(self._radio, self.altitude_m[transfers, None]).loss(ground_m)
+        return self._radio.rate_bps(self.bandwidth_hz[transfers, None], self.snr[transfers, None] / loss)
 
 
 class Problem(Fleet):
@@ -35,20 +36,25 @@ class Problem(Fleet):
     def __init__(self, scenario: FleetScenario) -> None:
         super().__init__(scenario)
         uavs = scenario.uavs
-        climbs_m = self.altitude_m * scenario.mission.takeoff_and_landing
-        self.flights = tuple(
-            Flight.of(propulsion, scenario.wind, float(climb_m))
-            for propulsion, climb_m in zip(uavs.each("propulsion"), climbs_m, strict=True)
+        batteries = zip(*map(uavs.each, ("battery_j", "charge_j", "reserve")), strict=True)
+        self.usable_battery_j = np.array([usable_energy_j(*battery) for battery in batteries])
+        self.aircraft = tuple(
+            Aircraft.of(
+                propulsion,
+                scenario.wind,
+                altitude_m=float(self.altitude_m[uav]),
+                top_airspeed_mps=float(self.max_speed_mps[uav]),
+                usable_j=float(self.usable_battery_j[uav]),
+                counts_vertical=scenario.mission.takeoff_and_landing,
+            )
+            for uav, propulsion in enumerate(uavs.each("propulsion"))
         )
-        self.wind_mps, self.wind_speed_mps = self.flights[0].wind_mps, self.flights[0].wind_speed_mps
-        self.takeoff_s = np.array([flight.takeoff_s for flight in self.flights])
-        self.landing_s = np.array([flight.landing_s for flight in self.flights])
-        self.takeoff_j = np.array([flight.takeoff_j for flight in self.flights])
-        self.landing_j = np.array([flight.landing_j for flight in self.flights])
-        self.hover_power_w = np.array([flight.hover_power_w for flight in self.flights])
-        self.usable_battery_j = np.array(
-            list(map(usable_energy_j, *map(uavs.each, ("battery_j", "charge_j", "reserve"))))
-        )
+        self.wind_mps, self.wind_speed_mps = self.aircraft[0].wind_mps, self.aircraft[0].wind_speed_mps
+        self.takeoff_s = np.array([own.takeoff_s for own in self.aircraft])
+        self.landing_s = np.array([own.landing_s for own in self.aircraft])
+        self.takeoff_j = np.array([own.takeoff_j for own in self.aircraft])
+        self.landing_j = np.array([own.landing_j for own in self.aircraft])
+        self.hover_power_w = np.array([own.hover_power_w for own in self.aircraft])
         # The places that legs join are the targets, then the distinct homes. `home` is each UAV's index among them.
         homes_m, which = np.unique(self.homes_m, axis=0, return_inverse=True)
         self.places_m, self.home = np.vstack([self.targets_m, homes_m]), self.targets + which.ravel()
@@ -63,16 +69,18 @@ class Problem(Fleet):
         """Straight above the target."""
         return self.radar.rate_bps(self.echo_snr_per_w * power_w)
 
-    def uplink(self, power_w: Array) -> Link:
+    def uplink(self, power_w: Array) -> Transfers:
         """`power_w` is (UAV,) or (round, UAV)."""
         snr = power_w / self.uplink_noise_w / self.radio.fade_margin()
-        return Link(self.radio, self.upload_bits, self.bandwidth_hz, snr, self.altitude_m)
+        return Transfers(self.radio, self.upload_bits, self.bandwidth_hz, snr, self.altitude_m)
 
-    def downlink(self, base_power_w: Array | float) -> Link:
+    def downlink(self, base_power_w: Array | float) -> Transfers:
         """`base_power_w` is one number, or (round, 1). Each UAV hears the base's whole band and power."""
         snr = np.asarray(base_power_w) / self.downlink_noise_w / self.radio.fade_margin()
-        return Link(self.radio, self.download_bits, np.array(self.scenario.base.bandwidth_hz), snr, self.altitude_m)
+        return Transfers(
+            self.radio, self.download_bits, np.array(self.scenario.base.bandwidth_hz), snr, self.altitude_m
+        )
 
-    def full_power_links(self) -> tuple[Link, Link]:
+    def full_power_links(self) -> tuple[Transfers, Transfers]:
         """The uplink and the downlink, each with a transfer for each UAV."""
         return self.uplink(self.max_power_w), self.downlink(self.scenario.base.max_power_w)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._fleet.mission_clock.problem import Link
+from fedflight._fleet.mission_clock.problem import Transfers
 from fedflight._numerics.compiled import routine
 
 # Entry k is at the horizontal distance d for which log(1 + d / altitude) = k * _SPACING.
@@ -22,7 +22,7 @@ class Rates(NamedTuple):
     reach_m: Array
 
 
-def tabulate(link: Link, bits: float) -> Rates:
+def tabulate(link: Transfers, bits: float) -> Rates:
     """`link` has a transfer for each UAV. The table runs on past the reach."""
     return Rates(
         link.rate_bps(distances_m(link.altitude_m), np.arange(len(link.snr))) / bits, link.altitude_m, link.reach_m

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray
-from fedflight._fleet.mission_clock.evaluate import evaluate
-from fedflight._fleet.mission_clock.plan import Decisions
-from fedflight._fleet.mission_clock.problem import Link, Problem
+from fedflight._fleet.mission_clock.evaluate import Evaluation
+from fedflight._fleet.mission_clock.problem import Transfers
 from fedflight._fleet.mission_clock.transfers import transfer
 from fedflight._physics.gusts import Flown, GustyPath, gust_edges_s
 
@@ -23,18 +22,18 @@ class Risks:
     when its UAV starts to sense again. A UAV with time to spare can therefore ride out a deeper fade.
     """
 
-    def __init__(self, problem: Problem, decisions: Decisions) -> None:
-        self._problem, self._decisions, self._outcome = problem, decisions, evaluate(problem, decisions)
+    def __init__(self, outcome: Evaluation) -> None:
+        problem = outcome.problem
+        self._problem, self._decisions, self._outcome = problem, outcome.decisions, outcome
+        self.fading = problem.radio.fading
         self.round, self.client = np.divmod(np.arange(problem.rounds * problem.uavs), problem.uavs)
         self.has_download = self.round > 0
         self.max_duration_s = math.inf
         self.gust_edges_s = gust_edges_s(self._outcome.duration_s)
         self._meetings_s = self._outcome.events.base_start_s
         self._paths = [
-            GustyPath(flight, top_mps, times_s, positions_m, self.gust_edges_s, self._meetings_s)
-            for flight, top_mps, times_s, positions_m in zip(
-                problem.flights, problem.max_speed_mps, decisions.times_s, decisions.positions_m, strict=True
-            )
+            GustyPath(aircraft, trajectory, self.gust_edges_s, self._meetings_s)
+            for aircraft, trajectory in zip(problem.aircraft, outcome.trajectories, strict=True)
         ]
 
     def misses_download(self, fade: Array) -> BoolArray:
@@ -77,7 +76,9 @@ class Risks:
         deepest = self._deepest_fade(self._problem.downlink, power_w, start_s, due_s)
         return np.append(np.zeros(self._problem.uavs), deepest[:-1])
 
-    def _deepest_fade(self, link_at: Callable[[Array], Link], power_w: Array, start_s: Array, due_s: Array) -> Array:
+    def _deepest_fade(
+        self, link_at: Callable[[Array], Transfers], power_w: Array, start_s: Array, due_s: Array
+    ) -> Array:
         """The least gain, over its mean, at which each transfer is complete in time. The plan's margin is enough."""
         problem = self._problem
         fails, serves = np.zeros_like(start_s), np.ones_like(start_s)

@@ -1,48 +1,52 @@
 """A mission-clock plan as a timeline."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._core.timeline import Timeline, Track
-from fedflight._fleet.mission_clock.evaluate import Evaluation, evaluate
-from fedflight._fleet.mission_clock.plan import Decisions
-from fedflight._fleet.mission_clock.problem import Problem
+from fedflight._fleet.mission_clock.evaluate import Evaluation
+from fedflight._physics.trajectory import Activity, Trajectory
+from fedflight._plans.timeline import Flight, Timeline
 
 
-def timeline(problem: Problem, decisions: Decisions) -> Timeline:
+def timeline(outcome: Evaluation) -> Timeline:
     """A round ends with its last download. Energy is that of all the UAVs' batteries."""
-    scenario, outcome = problem.scenario, evaluate(problem, decisions)
+    problem, scenario = outcome.problem, outcome.problem.scenario
     end_s, battery_j = outcome.events.download_end_s.max(axis=1), outcome.battery_j
-    tracks = tuple(
-        Track(
-            id=problem.ids[u],
-            altitude_m=float(problem.altitude_m[u]),
-            times_s=decisions.times_s[u],
-            positions_m=decisions.positions_m[u],
-            energy_j=float(battery_j[u]),
-            usable_energy_j=float(problem.usable_battery_j[u]),
-            hover_power_w=float(problem.hover_power_w[u]),
-        )
-        for u in range(problem.uavs)
+    flights = tuple(
+        Flight(problem.ids[uav], problem.aircraft[uav], _with_purposes(outcome, uav), float(battery_j[uav]))
+        for uav in range(problem.uavs)
     )
     return Timeline(
         clients=problem.clients(),
-        rounds=problem.learning_rounds(end_s, _spent_by_j(problem, decisions, outcome, end_s)),
+        rounds=problem.learning_rounds(end_s, _spent_by_j(outcome, end_s)),
         duration_s=outcome.duration_s,
         energy_j=float(battery_j.sum()),
-        base_steps=problem.scenario.base.steps,
-        tracks=tracks,
+        has_base=True,
+        base_steps=scenario.base.steps,
+        flights=flights,
         origin=scenario.mission.origin,
-        no_fly=scenario.airspace.zones,
-        fence=scenario.airspace.boundary,
+        airspace=scenario.airspace,
     )
 
 
-def _spent_by_j(problem: Problem, decisions: Decisions, outcome: Evaluation, end_s: Array) -> Array:
-    """The take-offs, the propulsion up to each round's end, and the radar, CPU and radio of the rounds so far."""
-    spent_j = problem.takeoff_j.sum() + np.cumsum(
-        (outcome.sensing_j + outcome.training_j + outcome.upload_j).sum(axis=1)
-    )
-    for u, times_s in enumerate(decisions.times_s):
-        spent_j += np.interp(end_s, times_s, np.append(0, np.cumsum(outcome.propulsion_j[outcome.paths.of(u)])))
+def _with_purposes(outcome: Evaluation, uav: int) -> Trajectory:
+    """The trajectory with its holds cut where sensing or an upload starts or ends, and each segment given its round."""
+    events, whole = outcome.events, outcome.trajectories[uav]
+    spans = (events.sensing_start_s, events.sensing_end_s, events.training_end_s, events.upload_end_s)
+    edges_s = np.column_stack([own[:, uav] for own in spans]).ravel()
+    cut = whole.cut_holds(edges_s)
+    middles_s = cut.times_s[:-1] + cut.durations_s / 2
+    purposes = np.array([Activity.WAIT, Activity.SENSE, Activity.WAIT, Activity.UPLOAD])
+    purpose = purposes[np.searchsorted(edges_s, middles_s) % len(spans)]
+    round_ = np.searchsorted(events.download_end_s[:, uav], middles_s)
+    return replace(cut, activity=np.where(cut.is_hold, purpose, cut.activity), round=round_)
+
+
+def _spent_by_j(outcome: Evaluation, end_s: Array) -> Array:
+    """The rotors up to each round's end, and the radar, CPU and radio of the rounds so far."""
+    spent_j = np.cumsum((outcome.sensing_j + outcome.training_j + outcome.upload_j).sum(axis=1))
+    for aircraft, own in zip(outcome.problem.aircraft, outcome.trajectories, strict=True):
+        spent_j += np.interp(end_s, own.times_s, np.append(0, np.cumsum(aircraft.energy_j(own))))
     return spent_j

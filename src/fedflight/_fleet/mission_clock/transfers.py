@@ -4,7 +4,7 @@ import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._fleet.mission_clock.paths import Paths
-from fedflight._fleet.mission_clock.problem import Link
+from fedflight._fleet.mission_clock.problem import Transfers
 
 # A step covers at most this share of the slant range. Five Gauss points then give the bits to better than 1e-6.
 _STEP_SHARE = 0.2
@@ -14,7 +14,7 @@ _NEWTON_STEPS = 8
 _LEAST_STEP_SHARE = 1e-9
 
 
-def transfer(paths: Paths, link: Link, base_m: Array, start_s: Array) -> tuple[Array, Array]:
+def transfer(paths: Paths, link: Transfers, base_m: Array, start_s: Array) -> tuple[Array, Array]:
     """The end of each transfer, and the bits that it moved. `start_s` and both results are (round, UAV).
 
     `link` has a transfer for each round and UAV, in that order. One that is not complete when its UAV's path ends
@@ -47,7 +47,7 @@ def transfer(paths: Paths, link: Link, base_m: Array, start_s: Array) -> tuple[A
 class _Step:
     """Some of a link's transfers, each flying straight on from `offset_m`, which is measured from the base."""
 
-    def __init__(self, link: Link, transfers: IntArray, offset_m: Array, velocity_mps: Array) -> None:
+    def __init__(self, link: Transfers, transfers: IntArray, offset_m: Array, velocity_mps: Array) -> None:
         self._link, self._transfers, self._offset_m, self._velocity_mps = link, transfers, offset_m, velocity_mps
         self._square_speed = np.maximum(np.sum(velocity_mps**2, axis=1), 1e-100)
         self._nearest_s = -np.sum(offset_m * velocity_mps, axis=1) / self._square_speed

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -42,7 +41,7 @@ class Prover:
     `start` and `advance` raise Infeasible once a bound passes the mission's time or the battery.
     """
 
-    def __init__(self, problem: Problem, search: Search[Any]) -> None:
+    def __init__(self, problem: Problem, search: Search) -> None:
         self._problem, self._search = problem, search
         self._cost = FlightCost(problem)
         self._length = LengthProof(problem, self._cost.stretch)

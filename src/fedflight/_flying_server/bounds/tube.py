@@ -55,7 +55,7 @@ class _Tube:
         half_width_m = math.sqrt(detour_m * (2 * self._cost.direct_m + detour_m)) / 2
         along_m = np.maximum(self._edges_m[:-1] - self._along_m, self._along_m - self._edges_m[1:]) - detour_m / 2
         ground_m = np.hypot(np.maximum(along_m, 0), np.maximum(np.abs(self._beside_m) - half_width_m, 0))
-        loss = problem.loss(ground_m / self._cost.aspect)
+        loss = problem.link.loss(ground_m / self._cost.aspect)
         uplink_j = np.empty((len(self._levels), len(self._sizes), len(loss)))
         for level, bits in enumerate(self._levels):
             for row, size in enumerate(self._sizes):

@@ -24,13 +24,13 @@ from fedflight._core.remedies import (
 from fedflight._core.slack import LENIENCE, PLACE_M, ROUNDING, ZONE_LENIENCE_M
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation import groups
-from fedflight._flying_server.relaxation.costs import FlightCost, hovering_j
+from fedflight._flying_server.relaxation.costs import FlightCost
 from fedflight._physics.remedies import HEADWAY, LEAST_RESERVE, MOST_SPEED_MPS, lighter_wind, wider_airspace
 from fedflight._physics.router import router_of
 
 
 def strong_wind(problem: Problem) -> Obstacle | None:
-    wind_mps, airspeed_mps = problem.flight.wind_speed_mps, problem.max_airspeed_mps
+    wind_mps, airspeed_mps = problem.aircraft.wind_speed_mps, problem.max_airspeed_mps
     if wind_mps * (1 + ROUNDING) < airspeed_mps:
         return None
     return Obstacle(
@@ -40,8 +40,8 @@ def strong_wind(problem: Problem) -> Obstacle | None:
 
 
 def _faster(problem: Problem) -> Setting:
-    scenario, top_mps = problem.scenario, min(problem.flight.curve.top_speed_mps, MOST_SPEED_MPS)
-    least_mps = max(problem.max_airspeed_mps, HEADWAY * problem.flight.wind_speed_mps)
+    scenario, top_mps = problem.scenario, min(problem.aircraft.curve.top_speed_mps, MOST_SPEED_MPS)
+    least_mps = max(problem.max_airspeed_mps, HEADWAY * problem.aircraft.wind_speed_mps)
     if problem.airspeed_mps:
         return raised(scenario, "uav.speed_mps", "m/s", to=scenario.uav.max_speed_mps or top_mps, above=least_mps)
     return raised(scenario, "uav.max_speed_mps", "m/s", to=top_mps, above=least_mps)
@@ -127,7 +127,7 @@ def short_endurance(problem: Problem, needs: Needs) -> Obstacle | None:
 
 
 def _lateness(problem: Problem, needs: Needs) -> str | None:
-    moving_s, fixed_s = needs.cost.least_s(needs.length_m, needs.busy_s), needs.cost.fixed_s
+    moving_s, fixed_s = needs.cost.least_s(needs.length_m, needs.busy_s), problem.fixed_s
     if moving_s + fixed_s <= problem.max_duration_s * LENIENCE:
         return None
     doing = "for the devices to compute" if moving_s == needs.busy_s else "to fly within reach of every device"
@@ -139,9 +139,9 @@ def _lateness(problem: Problem, needs: Needs) -> str | None:
 
 def _drain(problem: Problem, needs: Needs) -> str | None:
     def battery_j(cost: FlightCost, busy_s: float) -> float:
-        return hovering_j(problem) + problem.idle_j + cost.least_j(needs.length_m, busy_s)
+        return problem.fixed_j + cost.least_j(needs.length_m, busy_s)
 
-    needed_j, usable_j = battery_j(needs.cost, needs.busy_s), problem.usable_battery_j
+    needed_j, usable_j = battery_j(needs.cost, needs.busy_s), problem.aircraft.usable_j
     if needed_j <= usable_j * LENIENCE:
         return None
     unhurried = FlightCost(Problem(changed(problem.scenario, "mission.max_duration_s", None)))
@@ -173,7 +173,7 @@ def endurance_settings(problem: Problem) -> Iterator[Setting]:
 
 
 def _in_wind(problem: Problem) -> str:
-    wind_mps = problem.flight.wind_speed_mps
+    wind_mps = problem.aircraft.wind_speed_mps
     return f" in a wind of {wind_mps:.4g} m/s" if wind_mps else ""
 
 

@@ -64,7 +64,7 @@ def _beyond_any_power(problem: Problem, bits: float) -> str:
 
 def _unheard_overhead(problem: Problem, unheard: list[int], bits: float) -> str:
     size, first = problem.min_participants, unheard[0]
-    need_w = problem.uplink_need_w(size, bits) * float(problem.loss(0.0))
+    need_w = problem.uplink_need_w(size, bits) * float(problem.link.loss(0.0))
     return (
         f"device {problem.ids[first]} needs {_dbm(need_w)} to upload{f' as one of {size}' * (size > 1)} even with "
         f"the UAV straight above it, and has {_dbm(problem.max_power_w[first])}{_likewise(problem, unheard[1:])}"
@@ -108,7 +108,7 @@ def _broadcast_cause(problem: Problem) -> str | None:
         return None
     reach_m = groups.broadcast_radii_m(problem, bits)[0]
     if reach_m < 0:
-        need_w = problem.broadcast_need_w(bits) * float(problem.loss(0.0))
+        need_w = problem.broadcast_need_w(bits) * float(problem.link.loss(0.0))
         return (
             f"the broadcast needs {_dbm(need_w)} to reach even a device straight below the UAV, "
             f"which has {_dbm(problem.scenario.uav.max_power_w)}"

@@ -22,23 +22,22 @@ class FlightCost:
     """
 
     def __init__(self, problem: Problem) -> None:
-        flight = problem.flight
-        self.fixed_s = problem.rounds * problem.radio.upload_time_s + float(problem.idle_s.sum()) + problem.vertical_s
-        self._spare_s = problem.max_duration_s * LENIENCE - self.fixed_s
-        downwind = flight.wind_mps / flight.wind_speed_mps if flight.wind_speed_mps else np.array([1.0, 0.0])
+        aircraft = problem.aircraft
+        self._spare_s = problem.max_duration_s * LENIENCE - problem.fixed_s
+        downwind = aircraft.wind_mps / aircraft.wind_speed_mps if aircraft.wind_speed_mps else np.array([1.0, 0.0])
         # A UAV that only matches the wind goes nowhere, so any model of its flight will do.
-        wind_mps = flight.wind_speed_mps if flight.wind_speed_mps < problem.max_airspeed_mps else 0.0
+        wind_mps = aircraft.wind_speed_mps if aircraft.wind_speed_mps < problem.max_airspeed_mps else 0.0
         if problem.airspeed_mps:
-            self._powers_w = np.atleast_1d(flight.power_w(problem.airspeed_mps))
+            self._powers_w = np.atleast_1d(aircraft.power_w(problem.airspeed_mps))
             self.aspect, tilts, self._gains_mps = _at_one_speed(problem.airspeed_mps, wind_mps)
         else:
             speeds_mps = np.linspace(wind_mps, problem.max_airspeed_mps, _SPEED_CELLS + 1)
-            self._powers_w = _least_in_cells(flight.power_w(speeds_mps))
+            self._powers_w = _least_in_cells(aircraft.power_w(speeds_mps))
             self.aspect, tilts, self._gains_mps = _at_any_speed(speeds_mps[1:], self._powers_w, wind_mps)
         self.stretch = np.eye(2) + (self.aspect - 1) * np.outer(downwind, downwind)
         self.direct_m = float(np.linalg.norm(self.stretch @ (problem.end_m - problem.start_m)))
         self._head_starts_m = tilts * float(downwind @ (problem.end_m - problem.start_m))
-        cheapest_w = min(float(self._powers_w.min()), flight.hover_power_w)
+        cheapest_w = min(float(self._powers_w.min()), aircraft.hover_power_w)
         can_hurry = problem.airspeed_mps is None and np.isfinite(self._spare_s)
         self._prices_w = cheapest_w * np.append(np.linspace(-1, 0, 33), np.geomspace(0.01, 300, 128 * can_hurry))
         self._j_per_m = np.array(
@@ -56,15 +55,10 @@ class FlightCost:
         return float((priced_j - self._prices_w * times_s).max())
 
 
-def hovering_j(problem: Problem) -> float:
-    """The hovers for the uploads, with the take-off and landing."""
-    return problem.rounds * problem.radio.upload_time_s * problem.flight.hover_power_w + problem.vertical_j
-
-
 def fixed_j(problem: Problem) -> float:
     """What every plan pays, but for flying, waiting and radios."""
     computing_j = float(problem.min_data_bits @ problem.step_j_per_bit * least_mean_steps(problem))
-    return hovering_j(problem) + problem.charged_idle_j + computing_j
+    return problem.fixed_j - problem.uncharged_j + computing_j
 
 
 def least_radio_j(problem: Problem) -> float:
@@ -72,7 +66,7 @@ def least_radio_j(problem: Problem) -> float:
     size = problem.min_participants
     levels, level_of_round = rounded_down(problem.upload_bits)
     uplink_j = np.array([uplink_j_per_loss(problem, size, bits) for bits in levels])[level_of_round].sum() * size
-    return float((uplink_j + broadcast_j_per_loss(problem).sum()) * problem.loss(0.0))
+    return float((uplink_j + broadcast_j_per_loss(problem).sum()) * problem.link.loss(0.0))
 
 
 def uplink_j_per_loss(problem: Problem, uploaders: int, bits: float) -> float:

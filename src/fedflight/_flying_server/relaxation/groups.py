@@ -15,13 +15,12 @@ _MOST_PAYLOADS = 6
 
 def uplink_radii_m(problem: Problem, uploaders: int, bits: float) -> Array:
     """Each device's disc as one of `uploaders`. It never grows with either argument."""
-    most_loss = problem.max_power_w * LENIENCE / problem.least_uplink_need_w(uploaders, bits)
-    return problem.radio.reach_m(most_loss, problem.altitude_m)
+    return problem.link.optimistic_reach_m(problem.max_power_w / problem.least_uplink_need_w(uploaders, bits))
 
 
 def broadcast_radii_m(problem: Problem, bits: float) -> Array:
     need_w = max(problem.broadcast_need_w(bits), 1e-100)
-    reach_m = problem.radio.reach_m(problem.scenario.uav.max_power_w * LENIENCE / need_w, problem.altitude_m)
+    reach_m = problem.link.optimistic_reach_m(problem.scenario.uav.max_power_w / need_w)
     return np.full(problem.devices, reach_m)
 
 

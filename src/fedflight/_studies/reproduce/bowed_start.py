@@ -7,8 +7,8 @@ import numpy as np
 
 from fedflight._core.arrays import Array
 from fedflight._core.search import Search
-from fedflight._fleet.link_clock.methods._algorithm1.schemes import BLOCKS
-from fedflight._fleet.link_clock.methods._algorithm1.start import plain_start, within_budgets
+from fedflight._fleet.link_clock.methods.algorithm1.schemes import BLOCKS
+from fedflight._fleet.link_clock.methods.algorithm1.start import plain_start, within_budgets
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
 from fedflight._fleet.scenario import FleetScenario
@@ -18,7 +18,7 @@ _ITERATIONS = 7
 _FIRST_HEADING_RAD = np.pi / 3
 
 
-def run_from_bowed_path(name: str, scenario: FleetScenario, search: Search[Decisions]) -> Decisions:
+def run_from_bowed_path(name: str, scenario: FleetScenario, search: Search) -> Decisions:
     """The seven iterations that the paper draws."""
     problem = Problem(scenario)
     plain = plain_start(problem, 0.5, search.seed)

@@ -13,10 +13,11 @@ from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.scenario_file import validate_scenario
-from fedflight._flying_server.floor import floor_parts_j
+from fedflight._fleet.link_clock.plan import Decisions as LinkClockDecisions
+from fedflight._flying_server.plan import Decisions as ServerDecisions
 from fedflight._missions.kinds import Method
 from fedflight._missions.learning import client_ids, client_modalities, federation_for, settings_of
-from fedflight._missions.solution import Solution, problem_of
+from fedflight._missions.solution import Solution
 from fedflight._studies.units import STATUS_OF_ERROR, Shared, Status, Unit
 from fedflight._training.data.dataset import Dataset
 from fedflight._training.task import Task, share_out
@@ -101,7 +102,7 @@ def _plan(scenario: Document, method: str | Method) -> PlanRun:
         cause="" if solution.feasible else str(solution.violations[0]),
         objective=solution.objective,
         lower_bound=solution.lower_bound,
-        floor=0.0 if is_fleet else sum(floor_parts_j(problem_of(solution)).values()),
+        floor=0.0 if is_fleet else solution.floor,
         solve_seconds=solution.solve_seconds,
         stop_reason=solution.stop_reason,
         history=[iteration.objective for iteration in solution.iterations],
@@ -113,17 +114,17 @@ def _plan(scenario: Document, method: str | Method) -> PlanRun:
 def _variant(method: str, share: float | None, bowed: bool) -> str | Method:
     if share is None and not bowed:
         return method
-    from fedflight._fleet.link_clock.methods._algorithm1.schemes import run_scheme
+    from fedflight._fleet.link_clock.methods.algorithm1.schemes import run_scheme
     from fedflight._studies.reproduce.bowed_start import run_from_bowed_path
 
     return partial(run_from_bowed_path, method) if share is None else partial(run_scheme, method, share=share)
 
 
 def _paths_m(solution: Solution) -> list[Sequence[Sequence[float]]]:
-    if solution.scenario.kind != "fleet":
+    if isinstance(solution.decisions, ServerDecisions):
         return [solution.decisions.waypoints_m.tolist()]
     plans = [*(iteration.decisions for iteration in solution.iterations), solution.decisions]
-    return [plan.positions_m[0, 0].tolist() for plan in plans]
+    return [plan.positions_m[0, 0].tolist() for plan in plans if isinstance(plan, LinkClockDecisions)]
 
 
 def require_trainable(scenario: Document, dataset: Dataset, seed: int) -> None:

@@ -11,7 +11,7 @@ from fedflight._core.scenario import Scenario
 from fedflight._core.storage import StrPath
 from fedflight._files.overrides import Overrides
 from fedflight._files.scenario_file import read_toml, require_format
-from fedflight._missions.kinds import Method, built_in_method, kind_of
+from fedflight._missions.kinds import AnyKind, Method, kind_of, require_method
 from fedflight._studies.sweep.grid import Grid, Point
 from fedflight._studies.sweep.settings import MAX_RUNS, SweepSettings
 from fedflight._studies.sweep.trial import TrainingInputs, run_trial
@@ -87,15 +87,14 @@ class Study:
             for name, method in self.methods.items()
         }
 
-    def _vet(self, scenario: Scenario) -> Any:
+    def _vet(self, scenario: Scenario) -> type[AnyKind]:
         """Refuse an unknown method or unreadable data now, and not in every run. Gives the scenario's kind."""
-        kind = kind_of(scenario)
         for method in self.methods.values():
-            if isinstance(method, str) and method not in kind.method_names:
-                built_in_method(scenario, method)
+            if isinstance(method, str):
+                require_method(scenario, method)
         if self._training:
             self._training.of(scenario)
-        return kind
+        return type(kind_of(scenario))
 
 
 def _entrants(settings: SweepSettings, more: Mapping[str, str | Method]) -> dict[str, str | Shared]:

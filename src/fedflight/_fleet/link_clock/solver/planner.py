@@ -26,9 +26,7 @@ _MAX_PACING = 300_000
 class Planner:
     """Proves bounds to `search`, and passes each better plan to `offer`, if there is one."""
 
-    def __init__(
-        self, problem: Problem, search: Search[Decisions], offer: Callable[[Decisions], object] | None
-    ) -> None:
+    def __init__(self, problem: Problem, search: Search, offer: Callable[[Decisions], object] | None) -> None:
         self._model, self._search, self._offer = Model(problem), search, offer
         self._random = np.random.default_rng(search.seed)
         self._dealer = turns.Dealer(self._model, self._random)

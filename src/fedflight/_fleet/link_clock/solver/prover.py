@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from fedflight._core.arrays import Array
 from fedflight._core.search import Search
-from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.solver import duality, programs
 from fedflight._fleet.link_clock.solver.model import Model
 from fedflight._fleet.link_clock.solver.pacing import Pace
@@ -20,7 +19,7 @@ _NEGLIGIBLE_WEIGHT = 1e-5
 class Prover:
     """Keeps `bound_s`, and states it to `search`. `shortest_s` is a bound on the length of each round."""
 
-    def __init__(self, model: Model, search: Search[Decisions], shortest_s: Array) -> None:
+    def __init__(self, model: Model, search: Search, shortest_s: Array) -> None:
         self._model, self._search, self._shortest_s = model, search, shortest_s
         self._priced_work, self._best_priced_s = 0.0, -math.inf
         self._untried_worth: Array | None = None

@@ -7,7 +7,6 @@ import numpy as np
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.search import Search
 from fedflight._fleet.link_clock.infeasibility import over_budget, pooled_budget_share, refute_budget_share
-from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.solver import programs, turns
 from fedflight._fleet.link_clock.solver.model import Model
 from fedflight._numerics.matching import bottleneck_matching
@@ -15,7 +14,7 @@ from fedflight._numerics.matching import bottleneck_matching
 _FLOOR_MARGINS = (0.1, 0.03, 0.01, 1e-3, 1e-4)
 
 
-def quickest_schedule(model: Model, search: Search[Decisions]) -> tuple[IntArray, Array]:
+def quickest_schedule(model: Model, search: Search) -> tuple[IntArray, Array]:
     """A bottleneck matching for each round, and a bound on each round. Out of time, rounds copy the last matching."""
     schedule, matching = np.empty((model.rounds, model.uavs), dtype=np.int64), None
     shortest_s = model.shortest_rounds_s(model.ranked[:, 0])
@@ -29,7 +28,7 @@ def quickest_schedule(model: Model, search: Search[Decisions]) -> tuple[IntArray
     return schedule, shortest_s
 
 
-def affordable_schedule(model: Model, search: Search[Decisions], dealer: turns.Dealer, start: IntArray) -> IntArray:
+def affordable_schedule(model: Model, search: Search, dealer: turns.Dealer, start: IntArray) -> IntArray:
     """A schedule whose floors fit the budgets. Failing that, its strain may prove that there is none."""
     schedule, best = start.copy(), start
     for margin in _FLOOR_MARGINS:

@@ -1,7 +1,6 @@
 """Lower bounds on the mission time and on the batteries. docs/fleet-mission-clock.md proves each."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ _WORK = 60_000_000
 _GROUP_GROWTH = 4
 
 
-def certify(problem: Problem, search: Search[Any]) -> None:
+def certify(problem: Problem, search: Search) -> None:
     prover = Prover(problem, search)
     prover.start()
     prover.tighten()
@@ -29,7 +28,7 @@ def certify(problem: Problem, search: Search[Any]) -> None:
 class Prover:
     """Both steps call `search.prove`, and raise Infeasible if they find a battery too small."""
 
-    def __init__(self, problem: Problem, search: Search[Any]) -> None:
+    def __init__(self, problem: Problem, search: Search) -> None:
         self._problem, self._search, self._relaxed = problem, search, Relaxation(problem)
         self._barriers = barriers(self._relaxed)
 

@@ -99,7 +99,7 @@ class Group:
         ways_s = np.maximum.reduce(
             [
                 relaxed.way_s(starts, ends, self._flyer.top_mps),
-                problem.flights[0].leg_time_s(way_m, mean_mps),
+                problem.aircraft[0].leg_time_s(way_m, mean_mps),
                 relaxed.lengths_m[starts, ends] / (mean_mps + problem.wind_speed_mps),
             ]
         )

@@ -28,7 +28,7 @@ class Relaxation:
         # `check` lets a UAV miss each place by a hair. Flying there and back would mend that, while all others wait.
         self.slack_s = (2 * problem.rounds + 2) * PLACE_M / float(self.speed_mps.min() - problem.wind_speed_mps)
         self.top_power_w = np.array(
-            [flight.power_w(v) for flight, v in zip(problem.flights, problem.max_speed_mps, strict=True)]
+            [aircraft.power_w(v) for aircraft, v in zip(problem.aircraft, problem.max_speed_mps, strict=True)]
         )
         slack_j = self.slack_s * np.maximum(self.top_power_w, problem.hover_power_w)
         self.battery_j = problem.usable_battery_j * LENIENCE + slack_j
@@ -42,7 +42,7 @@ class Relaxation:
         problem, way_m = self.problem, self.places_m[ends] - self.places_m[starts]
         surplus = speed_mps**2 - problem.wind_speed_mps**2
         roundabout_s = self.lengths_m[starts, ends] / np.sqrt(surplus) - way_m @ problem.wind_mps / surplus
-        return np.maximum(problem.flights[0].leg_time_s(way_m, speed_mps), roundabout_s)
+        return np.maximum(problem.aircraft[0].leg_time_s(way_m, speed_mps), roundabout_s)
 
     def least_power(self, uavs: IntArray) -> tuple[Array, Array]:
         """The corners, as speeds and powers, of a rising convex curve that stays under that of each of `uavs`."""
@@ -61,7 +61,7 @@ class Relaxation:
         """Slopes (line,) and intercepts (UAV, line) of rising lines that stay under each power curve."""
         problem = self.problem
         speeds_mps = np.linspace(0, self.speed_mps, _POWER_SAMPLES, axis=1)
-        powers_w = np.array([flight.power_w(own) for flight, own in zip(problem.flights, speeds_mps, strict=True)])
+        powers_w = np.array([aircraft.power_w(own) for aircraft, own in zip(problem.aircraft, speeds_mps, strict=True)])
         steps_w = np.diff(powers_w, axis=1)
         slopes = np.linspace(0, max(np.max(steps_w / speeds_mps[:, 1:2]), 0), _LINES)
         # Between two samples the curve may dip, by about as much as it moves from one to the next.

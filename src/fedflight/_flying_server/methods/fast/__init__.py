@@ -1,17 +1,14 @@
 """The default method. docs/flying-server-method.md tells how it works."""
 
 from fedflight._core.remedies import NearMiss
-from fedflight._core.search import Search
+from fedflight._core.search import Offer, Search
 from fedflight._flying_server.bounds import Prover
 from fedflight._flying_server.infeasibility import near_miss
 from fedflight._flying_server.methods.fast.strategy import Strategy
-from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.scenario import FlyingServerScenario
 
 
-def solve(scenario: FlyingServerScenario, search: Search[Decisions]) -> Decisions:
-    problem = Problem(scenario)
+def solve(problem: Problem, search: Search) -> Offer:
     prover = Prover(problem, search)
     prover.start()
     strategy = Strategy(problem, search, prover)

@@ -64,9 +64,9 @@ def model_of(problem: Problem, router: Router) -> Model:
     sizes = range(1, _width(problem, needed) + 1)
     need_w = np.array([[problem.uplink_need_w(size, bits) for size in (1, *sizes)] for bits in payloads_bits])
     negated_powers_w, radio = _levels(-problem.max_power_w, max(_MOST_REACHES // need_w.size, 1))
-    reach_m = problem.radio.reach_m(-negated_powers_w / need_w[..., None], problem.altitude_m)
+    reach_m = problem.link.reach_m(-negated_powers_w / need_w[..., None])
     # The larger a group that no power serves, the farther it is from feasible.
-    reach_m = np.where(reach_m >= 0, reach_m, -problem.altitude_m * np.arange(len(sizes) + 1)[:, None])
+    reach_m = np.where(reach_m >= 0, reach_m, -problem.aircraft.altitude_m * np.arange(len(sizes) + 1)[:, None])
     airtime_s = np.array([uplink_airtime_s(problem.radio, size) for size in (1, *sizes)])
     ends_m = router.nearest_open(np.stack([problem.start_m, problem.end_m]))
     rules = _rules(problem, ends_m)
@@ -88,7 +88,7 @@ def model_of(problem: Problem, router: Router) -> Model:
         _places(problem, payload),
         reach_m,
         np.where(reach_m.max(axis=2) >= 0, need_w * airtime_s, 0.0),
-        problem.loss(np.arange(_LOSS_SAMPLES) * rules["loss_step_m"]),
+        problem.link.loss(np.arange(_LOSS_SAMPLES) * rules["loss_step_m"]),
         speeds.waiting_powers_w(problem),
         _neighbours(problem.positions_m),
         router.obstacles,
@@ -118,7 +118,7 @@ def _width(problem: Problem, needed_visits: IntArray) -> int:
     least = max(problem.min_participants, int(np.ceil(lap_visits / shortest_lap)))
     effective = 1 / max(problem.mixing_limit, 1 / problem.devices)
     low, high = min(least, problem.devices), min(max(_USUAL_WIDTH, 3 * least, int(4 * effective)), problem.devices)
-    strongest_w = problem.max_power_w.max() / problem.loss(0.0)
+    strongest_w = problem.max_power_w.max() / problem.link.loss(0.0)
     while low < high:
         middle = (low + high + 1) // 2
         is_served = problem.uplink_need_w(middle, problem.upload_bits.min()) <= strongest_w
@@ -137,7 +137,7 @@ def _places(problem: Problem, payload: IntArray) -> Records:
         steps=problem.local_steps,
         mixing_weight=problem.mixing_weights,
         broadcast_j=np.where(reach_m >= 0, need_w, 0)[download] * problem.radio.broadcast_time_s,
-        broadcast_reach_m=np.maximum(reach_m, -problem.altitude_m)[download],
+        broadcast_reach_m=np.maximum(reach_m, -problem.aircraft.altitude_m)[download],
         payload=payload,
         lap=lap,
         lap_first=np.searchsorted(lap, lap) + 1,
@@ -147,10 +147,9 @@ def _places(problem: Problem, payload: IntArray) -> Records:
 
 
 def _rules(problem: Problem, ends_m: Array) -> Record:
-    flight, cruise_mps = problem.flight, speeds.cruise_speed_mps(problem)
-    (stretch, drift), (top_stretch, top_drift) = map(flight.time_metric, (cruise_mps, problem.max_airspeed_mps))
+    aircraft, cruise_mps = problem.aircraft, speeds.cruise_speed_mps(problem)
+    (stretch, drift), (top_stretch, top_drift) = map(aircraft.time_metric, (cruise_mps, problem.max_airspeed_mps))
     extent_m = max(float(np.hypot(*np.ptp(np.vstack([ends_m, problem.positions_m]), axis=0))), 1.0)
-    uploads_j = problem.rounds * problem.radio.upload_time_s * flight.hover_power_w
     return records(
         _RULES,
         1,
@@ -163,13 +162,13 @@ def _rules(problem: Problem, ends_m: Array) -> Record:
         top_drift_x=top_drift[0],
         top_drift_y=top_drift[1],
         cruise_mps=cruise_mps,
-        flight_w=flight.power_w(cruise_mps),
+        flight_w=aircraft.power_w(cruise_mps),
         extent_m=extent_m,
         loss_step_m=2 * extent_m / _LOSS_SAMPLES,
         mixing_limit=problem.mixing_limit,
         mixing_horizon=1 / problem.mixing_weights[-1],
-        spare_s=speeds.spare_time_s(problem),
-        spare_j=problem.usable_battery_j - uploads_j - problem.idle_j - problem.vertical_j,
+        spare_s=problem.spare_s,
+        spare_j=problem.spare_j,
         least_compute_j=problem.min_data_bits @ problem.step_j_per_bit * problem.local_steps.min(),
         min_participants=min(problem.min_participants, problem.devices),
     )[0]

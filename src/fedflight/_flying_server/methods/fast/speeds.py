@@ -12,37 +12,27 @@ _WAITING_SHARES = np.linspace(0, 1, 65)
 def _choices_mps(problem: Problem) -> Array:
     if problem.airspeed_mps:
         return np.array([problem.airspeed_mps])
-    return np.linspace(problem.flight.wind_speed_mps, problem.max_airspeed_mps, _SPEEDS_TRIED + 1)[1:]
+    return np.linspace(problem.aircraft.wind_speed_mps, problem.max_airspeed_mps, _SPEEDS_TRIED + 1)[1:]
 
 
 def _round_trip_pace_spm(problem: Problem, airspeed_mps: Array | float) -> Array:
     """Seconds a metre, in the mean over the four winds."""
     headings = np.array([[[1.0, 0]], [[0, 1]], [[-1, 0]], [[0, -1]]])
-    return problem.flight.leg_time_s(headings, airspeed_mps).mean(axis=0)
+    return problem.aircraft.leg_time_s(headings, airspeed_mps).mean(axis=0)
 
 
 def cruise_speed_mps(problem: Problem) -> float:
     """The allowed airspeed that spends least on a metre."""
     choices = _choices_mps(problem)
-    return float(choices[np.argmin(problem.flight.power_w(choices) * _round_trip_pace_spm(problem, choices))])
+    return float(choices[np.argmin(problem.aircraft.power_w(choices) * _round_trip_pace_spm(problem, choices))])
 
 
 def waiting_powers_w(problem: Problem) -> Array:
     """The least mean power while devices compute, against the share of that time which the leg takes at cruise."""
-    flight, choices = problem.flight, _choices_mps(problem)
+    aircraft, choices = problem.aircraft, _choices_mps(problem)
     slowness = _round_trip_pace_spm(problem, choices) / _round_trip_pace_spm(problem, cruise_speed_mps(problem))
     flying = _WAITING_SHARES[:, None] * slowness
-    return np.min(flying * flight.power_w(choices) + np.maximum(1 - flying, 0) * flight.hover_power_w, axis=1)
-
-
-def spare_time_s(problem: Problem) -> float:
-    """What the mission's duration leaves for flying and waiting."""
-    return (
-        problem.max_duration_s
-        - problem.rounds * problem.radio.upload_time_s
-        - problem.idle_s.sum()
-        - problem.vertical_s
-    )
+    return np.min(flying * aircraft.power_w(choices) + np.maximum(1 - flying, 0) * aircraft.hover_power_w, axis=1)
 
 
 def best_airspeeds_mps(problem: Problem, points_m: Array, firsts: IntArray, compute_s: Array) -> Array:
@@ -50,21 +40,21 @@ def best_airspeeds_mps(problem: Problem, points_m: Array, firsts: IntArray, comp
 
     Leg n starts at `points_m[firsts[n]]`, and its stop must wait for `compute_s[n]` from then.
     """
-    flight, choices, segments_m = problem.flight, _choices_mps(problem), np.diff(points_m, axis=0)
-    flying_s = np.add.reduceat(flight.leg_time_s(segments_m[:, None], choices), firsts)
+    aircraft, choices, segments_m = problem.aircraft, _choices_mps(problem), np.diff(points_m, axis=0)
+    flying_s = np.add.reduceat(aircraft.leg_time_s(segments_m[:, None], choices), firsts)
     # One more choice for each leg: the speed that arrives just as its devices finish.
     matched = np.array([np.interp(-busy, -times, choices) for busy, times in zip(compute_s, flying_s, strict=True)])
     of_segment = np.repeat(matched, np.diff(firsts, append=len(segments_m)))
-    flying_s = np.c_[flying_s, np.add.reduceat(flight.leg_time_s(segments_m, of_segment), firsts)]
+    flying_s = np.c_[flying_s, np.add.reduceat(aircraft.leg_time_s(segments_m, of_segment), firsts)]
     speeds = np.c_[np.tile(choices, (len(firsts), 1)), matched]
     lasting_s = np.maximum(flying_s, compute_s[:, None])
-    energy_j = flying_s * flight.power_w(speeds) + (lasting_s - flying_s) * flight.hover_power_w
+    energy_j = flying_s * aircraft.power_w(speeds) + (lasting_s - flying_s) * aircraft.hover_power_w
 
     def at(price_w: float) -> tuple[Array, float]:
         chosen = np.arange(len(firsts)), np.argmin(energy_j + price_w * lasting_s, axis=1)
         return speeds[chosen], float(lasting_s[chosen].sum())
 
-    allowed_s, cheap_w, dear_w = spare_time_s(problem), 1e-3, 1e9
+    allowed_s, cheap_w, dear_w = problem.spare_s, 1e-3, 1e9
     (slow, slow_s), (quick, quick_s) = at(0.0), at(dear_w)
     if slow_s <= allowed_s or quick_s >= allowed_s:
         return slow if slow_s <= allowed_s else quick

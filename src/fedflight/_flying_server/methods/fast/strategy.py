@@ -13,7 +13,6 @@ from fedflight._flying_server.methods.fast.annealing import Scored
 from fedflight._flying_server.methods.fast.draft import Draft
 from fedflight._flying_server.methods.fast.starts import Starts
 from fedflight._flying_server.methods.fast.workshop import Workshop
-from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
 
 # A mission's size is its rounds plus its devices. In a small one, a fresh start has a chance against the best draft.
@@ -34,7 +33,7 @@ _LIGHT_COMPUTING, _HEAVY_COMPUTING = 0.2, 1.0
 
 
 class Strategy:
-    def __init__(self, problem: Problem, search: Search[Decisions], prover: Prover) -> None:
+    def __init__(self, problem: Problem, search: Search, prover: Prover) -> None:
         self._problem, self._search, self._prover = problem, search, prover
         self._size = problem.rounds + problem.devices
         self._is_large = self._size > _SMALL

@@ -14,7 +14,6 @@ from fedflight._flying_server.methods.fast.model import model_of
 from fedflight._flying_server.methods.fast.polishing import polished
 from fedflight._flying_server.methods.fast.speeds import cruise_speed_mps
 from fedflight._flying_server.methods.fast.starts import Starts
-from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
 from fedflight._physics.router import router_of
 
@@ -28,16 +27,16 @@ class Workshop:
     best: Scored
     verdict: Verdict
 
-    def __init__(self, problem: Problem, search: Search[Decisions]) -> None:
+    def __init__(self, problem: Problem, search: Search) -> None:
         self._problem, self._search = problem, search
-        stretch, _ = problem.flight.time_metric(cruise_speed_mps(problem))
+        stretch, _ = problem.aircraft.time_metric(cruise_speed_mps(problem))
         self._router = router_of(problem.scenario.airspace, stretch=stretch)
         self.model = model_of(problem, self._router)
         self.rng = np.random.default_rng(search.seed)
         self.annealer = Annealer(self.model, problem.scenario.learning.equal_visits, self.rng)
         self._is_empty = True
         rules = self.model.rules
-        direct_s = float(problem.flight.leg_time_s(problem.end_m - problem.start_m, rules["cruise_mps"]))
+        direct_s = float(problem.aircraft.leg_time_s(problem.end_m - problem.start_m, rules["cruise_mps"]))
         self._floor_j = direct_s * rules["flight_w"] + rules["least_compute_j"]
         self._j_per_m = rules["flight_w"] / rules["cruise_mps"]
 
@@ -94,10 +93,10 @@ class Workshop:
         The model cruises at one airspeed. Each leg's own may cost less in a wind, or more against a time limit.
         """
         problem, draft = self._problem, self.best.draft
-        if problem.airspeed_mps or np.isinf(problem.usable_battery_j):
+        if problem.airspeed_mps or np.isinf(problem.aircraft.usable_j):
             return
         decisions = decisions_of(problem, self.model, self._router, draft)
-        left_j = problem.usable_battery_j - evaluate(problem, decisions).battery_j
+        left_j = problem.aircraft.usable_j - evaluate(problem, decisions).battery_j
         if np.isfinite(left_j):
             self.model.rules["spare_j"] = self.annealer.drain_j(draft) + left_j
             self.best = self.score(draft)

@@ -2,17 +2,14 @@
 
 from fedflight._core.errors import NoPlanFound
 from fedflight._core.remedies import NearMiss
-from fedflight._core.search import Search
+from fedflight._core.search import Offer, Search
 from fedflight._fleet.mission_clock.bounds import Prover
 from fedflight._fleet.mission_clock.infeasibility import near_miss
 from fedflight._fleet.mission_clock.methods.fast.planner import Planner
-from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
-from fedflight._fleet.scenario import FleetScenario
 
 
-def solve(scenario: FleetScenario, search: Search[Decisions]) -> Decisions:
-    problem = Problem(scenario)
+def solve(problem: Problem, search: Search) -> Offer:
     planner, prover = Planner(problem, search), Prover(problem, search)
     prover.start()
     goes_on = planner.attempt()

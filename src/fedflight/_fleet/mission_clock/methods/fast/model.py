@@ -47,7 +47,7 @@ class Model(NamedTuple):
             problem.least_base_s,
             (float(problem.wind_mps[0]), float(problem.wind_mps[1])),
             problem.max_speed_mps,
-            np.array([flight.power_w(own) for flight, own in zip(problem.flights, speeds_mps, strict=True)]),
+            np.array([aircraft.power_w(own) for aircraft, own in zip(problem.aircraft, speeds_mps, strict=True)]),
             problem.hover_power_w,
             problem.max_power_w,
             problem.usable_battery_j * (1 - SPARE) - problem.takeoff_j - problem.landing_j - sensing_j - training_j,

@@ -13,7 +13,6 @@ from fedflight._fleet.mission_clock.methods.fast.places import Places
 from fedflight._fleet.mission_clock.methods.fast.polish import Flown, Polish
 from fedflight._fleet.mission_clock.methods.fast.routing import LegBuilder, as_decisions
 from fedflight._fleet.mission_clock.methods.fast.stages import Stages
-from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
 
 # Work is counted in legs: those of all attempts, and those of all the steps of one polish.
@@ -29,7 +28,7 @@ _CLOSE, _GAIN = 0.03, 0.005
 class Planner:
     """`was_hurried` says whether the time limit has cut a step short."""
 
-    def __init__(self, problem: Problem, search: Search[Decisions]) -> None:
+    def __init__(self, problem: Problem, search: Search) -> None:
         self._problem, self._search, self._rng = problem, search, np.random.default_rng(search.seed)
         self._model, self._places = Model.of(problem), Places(problem)
         self._legs = (problem.rounds + 1) * problem.uavs
@@ -135,7 +134,9 @@ class Planner:
         return extra_w * self._price_s_per_j / (1 + self._price_s_per_j @ model.hover_w)
 
     def _power_w(self, speeds_mps: Array) -> Array:
-        return np.array([flight.power_w(own) for flight, own in zip(self._problem.flights, speeds_mps, strict=True)])
+        return np.array(
+            [aircraft.power_w(own) for aircraft, own in zip(self._problem.aircraft, speeds_mps, strict=True)]
+        )
 
     def _half_time(self) -> Callable[[], bool]:
         """Says when half of the time that is left has passed. New targets are of no use until their legs are laid."""

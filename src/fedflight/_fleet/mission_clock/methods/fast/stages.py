@@ -32,7 +32,7 @@ class Stages:
         self._floor_m = np.hypot(*places.anchor_m.T)
         way_m = places.points_m[: self.targets] - places.points_m[self.home, None]
         detour_s = places.detour_m[self.home, : self.targets] / speed_mps[:, None]
-        self.way_out_s = problem.flights[0].leg_time_s(way_m, speed_mps[:, None]) + detour_s
+        self.way_out_s = problem.aircraft[0].leg_time_s(way_m, speed_mps[:, None]) + detour_s
 
         # UAVs and rounds that agree in all that a leg depends on share its duration.
         traits = speed_mps, self._floor_m, problem.altitude_m, problem.bandwidth_hz, problem.max_power_w

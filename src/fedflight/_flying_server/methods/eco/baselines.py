@@ -7,24 +7,24 @@ import cvxpy as cp
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._core.search import Search
-from fedflight._flying_server.methods._eco import starts
-from fedflight._flying_server.methods._eco.model import Point, ScaledProblem
-from fedflight._flying_server.methods._eco.phases import run_both_phases, run_second_phase
+from fedflight._core.search import Offer, Search
+from fedflight._flying_server.methods.eco import starts
+from fedflight._flying_server.methods.eco.model import Point, ScaledProblem
+from fedflight._flying_server.methods.eco.phases import run_both_phases, run_second_phase
 from fedflight._flying_server.plan import Decisions
-from fedflight._flying_server.scenario import FlyingServerScenario
+from fedflight._flying_server.problem import Problem
 
 # Any schedule within the limits will do, since Phase II follows.
 _EFFORT = {"mip_rel_gap": 0.05, "node_limit": 500}
 
 
-def with_fixed_participants(scaled: ScaledProblem, schedule: BoolArray, search: Search[Decisions]) -> Decisions:
+def with_fixed_participants(scaled: ScaledProblem, schedule: BoolArray, search: Search) -> Decisions:
     return run_second_phase(scaled, scaled.start(starts.stops_along(scaled.problem, starts.straight), schedule), search)
 
 
-def with_fixed_path(scenario: FlyingServerScenario, shape: starts.Shape, search: Search[Decisions]) -> Decisions:
+def with_fixed_path(shape: starts.Shape, problem: Problem, search: Search) -> Offer:
     """Phase I and its rounding can miss every schedule that serves the stops, so an integer program follows them."""
-    scaled = ScaledProblem(scenario, fixed_path=True)
+    scaled = ScaledProblem(problem, fixed_path=True)
     if shape is not starts.straight:
         search.notes.append("The paper only draws this path, so its shape is assumed.")
     first_start = starts.all_devices_start(scaled, shape)
@@ -62,7 +62,7 @@ class Matching:
         self.data, self.most_data = self._data(equal_data)
         self.program = cp.Problem(cp.Minimize(self._energy_j()), self.constraints)
 
-    def solve(self, search: Search[Decisions]) -> Point | None:
+    def solve(self, search: Search) -> Point | None:
         """A start for Phase II, if one is found."""
         left_s = max((search.time_limit_s or np.inf) - search.elapsed_s, 0)
         with warnings.catch_warnings():
@@ -133,7 +133,7 @@ class Matching:
                 unit_compute_s[device] * data <= leg_s[:-1] + wait_s,
                 cp.multiply(heard_at_w[:, device], present) <= broadcast_w,
             ]
-        hover_w = problem.flight.hover_power_w
+        hover_w = problem.aircraft.hover_power_w
         extra_j = hover_w * cp.sum(wait_s) + radio.broadcast_time_s * cp.sum(broadcast_w)
         self.constraints += [used <= 1 for used in scaled.endurance_used(leg_s.sum(), cp.sum(wait_s), extra_j)]
 

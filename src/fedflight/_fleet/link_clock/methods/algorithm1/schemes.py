@@ -5,10 +5,11 @@ from functools import partial
 from fedflight._core.errors import InputError
 from fedflight._core.search import Search
 from fedflight._fleet.link_clock.check import check
-from fedflight._fleet.link_clock.methods._algorithm1.base import improve_base
-from fedflight._fleet.link_clock.methods._algorithm1.flight import improve_flight
-from fedflight._fleet.link_clock.methods._algorithm1.sensing import improve_sensing
-from fedflight._fleet.link_clock.methods._algorithm1.start import frugal_start, plain_start
+from fedflight._fleet.link_clock.evaluate import evaluate
+from fedflight._fleet.link_clock.methods.algorithm1.base import improve_base
+from fedflight._fleet.link_clock.methods.algorithm1.flight import improve_flight
+from fedflight._fleet.link_clock.methods.algorithm1.sensing import improve_sensing
+from fedflight._fleet.link_clock.methods.algorithm1.start import frugal_start, plain_start
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
 from fedflight._fleet.scenario import FleetScenario
@@ -26,14 +27,14 @@ _MIN_GAIN = 1e-4
 _MAX_ITERATIONS = 20
 
 
-def run_scheme(name: str, scenario: FleetScenario, search: Search[Decisions], *, share: float = 0.5) -> Decisions:
+def run_scheme(name: str, scenario: FleetScenario, search: Search, *, share: float = 0.5) -> Decisions:
     """Powers and clocks start at `share` of their maxima, and stay there unless a block of the scheme sets them."""
     problem = Problem(scenario)
     _require_small(name, problem)
     start = plain_start(problem, share, search.seed)
-    if name == "t-opt" and not check(problem, start).feasible:
+    if name == "t-opt" and not check(evaluate(problem, start)).feasible:
         start = frugal_start(problem, share)
-    if not check(problem, start).feasible:
+    if not check(evaluate(problem, start)).feasible:
         search.record(name, start)
         search.notes.append(f"{name} needs a feasible start, and no power or clock keeps its start within the budgets.")
         return start

@@ -6,9 +6,8 @@ from scipy.sparse import csr_array
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.search import Search
-from fedflight._flying_server.methods._eco import surrogates
-from fedflight._flying_server.methods._eco.model import LENGTH_UNIT_M, Point, ScaledProblem
-from fedflight._flying_server.plan import Decisions
+from fedflight._flying_server.methods.eco import surrogates
+from fedflight._flying_server.methods.eco.model import LENGTH_UNIT_M, Point, ScaledProblem
 from fedflight._numerics.sca import solve_convex
 
 # tanh never reaches 1, so (41) could not be met by just min_participants devices.
@@ -27,7 +26,7 @@ _CAREFUL = {"max_step_fraction": 0.8, "tol_gap_abs": 1e-6, "tol_gap_rel": 1e-6}
 _SLOW = {"equilibrate_enable": False, "max_step_fraction": 0.7}
 
 
-def improve(scaled: ScaledProblem, search: Search[Decisions], point: Point, *, relaxed: bool) -> Point | None:
+def improve(scaled: ScaledProblem, search: Search, point: Point, *, relaxed: bool) -> Point | None:
     """The solution of the program about `point`, or None if the solver fails. `relaxed` chooses Phase I."""
     return _Program(scaled, point, relaxed).solve(search)
 
@@ -54,7 +53,7 @@ class _Program:
         broadcast_j = self._broadcast()
         self.energy_j = compute_j + self._uplink() + broadcast_j + self._flight(broadcast_j)
 
-    def solve(self, search: Search[Decisions]) -> Point | None:
+    def solve(self, search: Search) -> Point | None:
         shortfall = sum((cp.sum(slack) for slack in self.slacks), cp.Constant(0))
         penalty_j = _SLACK_PENALTY_S * self.scaled.flight_power_w
         known_cost_j = max(self.point.cost_j, _LEAST_SCALE_J) if np.isfinite(self.point.cost_j) else 1.0
@@ -125,7 +124,7 @@ class _Program:
     def _geometry(self, stop: IntArray, device: IntArray) -> tuple[Array, cp.Expression, cp.Expression]:
         """For pairs of a stop and a device: the squared distance, a floor on its stretch, and the stretch itself."""
         offsets = (self.point.stops_m[stop] - self.problem.positions_m[device]) / LENGTH_UNIT_M
-        square_distance = np.sum(offsets**2, axis=1) + (self.problem.altitude_m / LENGTH_UNIT_M) ** 2
+        square_distance = np.sum(offsets**2, axis=1) + (self.problem.aircraft.altitude_m / LENGTH_UNIT_M) ** 2
         floor = surrogates.stretch_floor(self.moves[stop], offsets, square_distance)
         return square_distance, floor, floor + self.square_moves[stop] / square_distance
 
@@ -144,7 +143,9 @@ class _Program:
             log_snr = self._above(self.log_power - np.log(square_distance) - cp.log(least_stretch))
             by_victim = csr_array((np.ones(len(victim)), (victim, np.arange(len(victim)))), (links.count, len(victim)))
             used += by_victim @ cp.exp(log_snr[source] - room[victim])
-        least_w = _LEAST_POWER_SHARE * np.minimum(scaled.need_by_size_w[1] * problem.loss(0.0), problem.max_power_w)
+        least_w = _LEAST_POWER_SHARE * np.minimum(
+            scaled.need_by_size_w[1] * problem.link.loss(0.0), problem.max_power_w
+        )
         self.constraints += [
             used <= 1,
             self.log_power <= np.log(problem.max_power_w / scaled.power_unit_w)[links.device],
@@ -171,7 +172,7 @@ class _Program:
     def _flight(self, broadcast_j: cp.Expression) -> cp.Expression:
         """(8), (10), (44) and the battery. Gives the energy of the detour and of the extra hover."""
         scaled, problem, links = self.scaled, self.problem, self.links
-        unit_s, hover_w = LENGTH_UNIT_M / problem.max_airspeed_mps, problem.flight.hover_power_w
+        unit_s, hover_w = LENGTH_UNIT_M / problem.max_airspeed_mps, problem.aircraft.hover_power_w
         legs_at = np.diff(scaled.waypoints_m(self.point.stops_m), axis=0) / LENGTH_UNIT_M
         legs = legs_at + cp.diff(cp.vstack([np.zeros((1, 2)), self.moves, np.zeros((1, 2))]), axis=0)
         direct = problem.end_m - problem.start_m

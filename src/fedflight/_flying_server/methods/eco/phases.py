@@ -9,9 +9,9 @@ import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray
 from fedflight._core.search import Search
-from fedflight._flying_server.methods._eco import surrogates
-from fedflight._flying_server.methods._eco.model import Point, ScaledProblem
-from fedflight._flying_server.methods._eco.program import improve
+from fedflight._flying_server.methods.eco import surrogates
+from fedflight._flying_server.methods.eco.model import Point, ScaledProblem
+from fedflight._flying_server.methods.eco.program import improve
 from fedflight._flying_server.plan import Decisions
 from fedflight._numerics.sca import Descent, descend
 
@@ -19,7 +19,7 @@ MIN_GAIN = 1e-3
 MAX_ITERATIONS = 30
 
 
-def run_both_phases(scaled: ScaledProblem, start: Point, search: Search[Decisions]) -> Decisions:
+def run_both_phases(scaled: ScaledProblem, start: Point, search: Search) -> Decisions:
     """Phase I relaxes who takes part. Its history holds the plan that each of its points rounds to.
 
     Phase II is left out if even the relaxation could not be made to meet the limits.
@@ -35,7 +35,7 @@ def run_both_phases(scaled: ScaledProblem, start: Point, search: Search[Decision
     return decisions
 
 
-def run_second_phase(scaled: ScaledProblem, start: Point, search: Search[Decisions]) -> Decisions:
+def run_second_phase(scaled: ScaledProblem, start: Point, search: Search) -> Decisions:
     """Phase II keeps the participants of `start`. Its decisions may break a limit."""
     second = _run(scaled, start, search, scaled.decisions, relaxed=False)
     search.stop_reason = second.stop_reason
@@ -45,7 +45,7 @@ def run_second_phase(scaled: ScaledProblem, start: Point, search: Search[Decisio
 def _run(
     scaled: ScaledProblem,
     start: Point,
-    search: Search[Decisions],
+    search: Search,
     decisions: Callable[[Point], Decisions],
     *,
     relaxed: bool,

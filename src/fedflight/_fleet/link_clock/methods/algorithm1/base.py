@@ -6,8 +6,8 @@ import cvxpy as cp
 import numpy as np
 
 from fedflight._fleet.link_clock.evaluate import evaluate
-from fedflight._fleet.link_clock.methods._algorithm1.steps import better_of, least_latency, solved
-from fedflight._fleet.link_clock.methods._algorithm1.surrogates import rate_below
+from fedflight._fleet.link_clock.methods.algorithm1.steps import better_of, least_latency, solved
+from fedflight._fleet.link_clock.methods.algorithm1.surrogates import rate_below
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
 from fedflight._numerics.sca import solve_convex

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._flying_server.methods._eco.model import Point, ScaledProblem
+from fedflight._flying_server.methods.eco.model import Point, ScaledProblem
 from fedflight._flying_server.problem import Problem
 from fedflight._numerics.touring import shortest_tour
 

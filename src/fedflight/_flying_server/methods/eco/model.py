@@ -14,7 +14,6 @@ from fedflight._flying_server.completion import complete
 from fedflight._flying_server.links import uplink_sinr
 from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.scenario import FlyingServerScenario
 
 LENGTH_UNIT_M = 100.0
 MAX_ROUNDS = 500
@@ -69,9 +68,9 @@ class ScaledProblem:
     With `fixed_path`, the stops stay where the start puts them.
     """
 
-    def __init__(self, scenario: FlyingServerScenario, *, fixed_path: bool = False) -> None:
-        _require_served(scenario)
-        self.problem = problem = Problem(scenario)
+    def __init__(self, problem: Problem, *, fixed_path: bool = False) -> None:
+        _require_small(problem)
+        self.problem = problem
         self.fixed_path = fixed_path
         radio, upload_bits = problem.radio, problem.upload_bits[0]
         noise_w = radio.noise.power_w(radio.bandwidth_hz)
@@ -86,22 +85,21 @@ class ScaledProblem:
         self.need_by_size_w = np.array(
             [problem.uplink_need_w(max(m, 1), upload_bits) for m in range(problem.devices + 2)]
         )
-        self.flight_power_w = float(problem.flight.power_w(problem.max_airspeed_mps))
+        self.flight_power_w = float(problem.aircraft.power_w(problem.max_airspeed_mps))
 
     def waypoints_m(self, stops_m: Array) -> Array:
         return np.vstack([self.problem.start_m, stops_m, self.problem.end_m])
 
     def losses(self, stops_m: Array) -> Array:
         """The path loss from each stop to each device."""
-        return self.problem.loss(np.linalg.norm(stops_m[:, None] - self.problem.positions_m, axis=-1))
+        return self.problem.link.loss(np.linalg.norm(stops_m[:, None] - self.problem.positions_m, axis=-1))
 
     def endurance_used(self, flight_s: float, extra_s: cp.Expression, extra_j: cp.Expression) -> list[cp.Expression]:
         """The shares of the time limit and of the battery, where set, that a flight, its stops and the extras use."""
         problem = self.problem
-        stopped_s = problem.rounds * problem.radio.upload_time_s + problem.idle_s.sum()
-        duration_s = flight_s + stopped_s + problem.vertical_s + extra_s
-        battery_j = self.flight_power_w * flight_s + problem.flight.hover_power_w * stopped_s + problem.vertical_j
-        uses = (duration_s, problem.max_duration_s), (battery_j + extra_j, problem.usable_battery_j)
+        duration_s = flight_s + problem.fixed_s + extra_s
+        battery_j = self.flight_power_w * flight_s + problem.fixed_j + extra_j
+        uses = (duration_s, problem.max_duration_s), (battery_j, problem.aircraft.usable_j)
         return [used / limit for used, limit in uses if np.isfinite(limit)]
 
     def start(self, stops_m: Array, schedule: BoolArray) -> Point:
@@ -119,29 +117,9 @@ class ScaledProblem:
         return complete(problem, point.stops_m, tuple(np.flatnonzero(row) for row in schedule), data_bits)
 
 
-def _require_served(scenario: FlyingServerScenario) -> None:
-    """Refuse a scenario that is outside the paper's model or too large, naming the key."""
-    radio, learning, airspace = scenario.radio, scenario.learning, scenario.airspace
-    outside = {
-        "radio.channel": (not radio.channel.is_free_space, "free space"),
-        "radio.fading.outage": (radio.outage, "links that do not fade"),
-        "radio.access": (radio.access != "shared", "one shared band"),
-        "wind": (scenario.wind and scenario.wind.speed_mps, "still air"),
-        "airspace.no_fly": (airspace.no_fly, "open airspace"),
-        "airspace.fence": (airspace.fence, "open airspace"),
-        "uav.speed": (scenario.uav.speed_mps is None, "one given speed"),
-        "learning.laps": (learning.laps > 1, "one lap"),
-        "learning.equal_visits": (learning.equal_visits, "that visits may differ"),
-        "learning.upload_size": (len(set(learning.upload_size_bits or ())) > 1, "one value for all rounds"),
-        "learning.broadcast_size": (len(set(learning.broadcast_size_bits or ())) > 1, "one value for all rounds"),
-        "learning.local_steps": (len(set(learning.local_steps)) > 1, "one value for all rounds"),
-    }
-    for key, (is_outside, assumed) in outside.items():
-        if is_outside:
-            raise InputError(
-                f"{key} is beyond eco and its baselines, which assume {assumed}. Change it, or use the method fast."
-            )
-    rounds, devices = scenario.mission.rounds, len(scenario.devices)
+def _require_small(problem: Problem) -> None:
+    """Refuse a size at which the programs would not be solved in any useful time."""
+    rounds, devices = problem.rounds, problem.devices
     if rounds > MAX_ROUNDS:
         raise InputError(
             f"mission.rounds = {rounds} is more than the {MAX_ROUNDS} that eco and its baselines take. "

@@ -1,9 +1,12 @@
 """A plan told without its kind: who trains when, and where each UAV is. Training, export and Flower read this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.places import Origin
+from fedflight._physics.aircraft import Aircraft
+from fedflight._physics.airspace import AirspaceTable
+from fedflight._physics.trajectory import Trajectory
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,47 +40,29 @@ class Round:
 
 
 @dataclass(frozen=True, eq=False)
-class Track:
-    """One UAV's flight at altitude: it is at `positions_m[i]` at `times_s[i]`, and flies straight in between.
-
-    Two equal positions in a row are a hold. `energy_j` is all that the battery pays, take-off and landing
-    included if the scenario counts them; `usable_energy_j` is the battery less its reserve, or infinite.
-    """
+class Flight:
+    """One UAV's part in a mission. `energy_j` is all that its battery pays, radios and computing included."""
 
     id: str
-    altitude_m: float
-    times_s: Array
-    positions_m: Array
+    aircraft: Aircraft
+    trajectory: Trajectory
     energy_j: float
-    usable_energy_j: float
-    hover_power_w: float
-
-
-@dataclass(frozen=True, eq=False)
-class Outline:
-    """A named polygon, as (n, 2) corners that do not repeat the first."""
-
-    id: str
-    corners_m: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """`tracks` is empty when the plan has no flyable path, as on the link clock.
+    """A mission's rounds and flights. `flights` is empty when the plan has no flyable path, as on the link clock.
 
-    `base_steps` is how many steps a base station trains in each round, and zero when the server flies.
+    With `has_base`, the clients are UAVs, in the order of `flights`, and a base station trains `base_steps` a round.
+    Without it, the one UAV is the server.
     """
 
     clients: tuple[Client, ...]
     rounds: tuple[Round, ...]
     duration_s: float
     energy_j: float
+    has_base: bool = False
     base_steps: int = 0
-    tracks: tuple[Track, ...] = ()
+    flights: tuple[Flight, ...] = ()
     origin: Origin | None = None
-    no_fly: tuple[Outline, ...] = ()
-    fence: Outline | None = None
-
-    @property
-    def has_base(self) -> bool:
-        return self.base_steps > 0
+    airspace: AirspaceTable = field(default_factory=AirspaceTable)

@@ -49,17 +49,20 @@ class EnergyAccount:
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """`facts` are headline figures by their captions. `caveats` say what the model leaves out."""
+    """`facts` are headline figures by their captions. `caveats` say what the model leaves out.
+
+    `sketched_paths_m` are drawn on the map for a plan that has no real flights.
+    """
 
     title: str
     subtitle: str
     facts: Mapping[str, str]
     landmarks: tuple[Landmarks, ...]
-    paths_m: tuple[Array, ...]
     map_note: str
     schedule: Schedule
     energy: EnergyAccount
     caveats: tuple[str, ...]
+    sketched_paths_m: tuple[Array, ...] = ()
 
 
 def counted(count: int, noun: str) -> str:

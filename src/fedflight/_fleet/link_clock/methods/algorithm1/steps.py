@@ -5,7 +5,7 @@ import numpy as np
 
 from fedflight._core.arrays import Array
 from fedflight._fleet.link_clock.check import check
-from fedflight._fleet.link_clock.evaluate import Evaluation
+from fedflight._fleet.link_clock.evaluate import Evaluation, evaluate
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
 
@@ -28,5 +28,5 @@ def solved(expression: cp.Expression) -> Array:
 
 
 def better_of(problem: Problem, plan: Decisions, now: Evaluation, step: Decisions) -> Decisions:
-    verdict = check(problem, step)
+    verdict = check(evaluate(problem, step))
     return step if verdict.feasible and verdict.objective <= now.latency_s else plan

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._fleet.link_clock.evaluate import Evaluation, evaluate
-from fedflight._fleet.link_clock.methods._algorithm1.start import least_sensing_power_w, within_budgets
-from fedflight._fleet.link_clock.methods._algorithm1.steps import better_of, energy_limit, least_latency, solved
-from fedflight._fleet.link_clock.methods._algorithm1.surrogates import product_above, product_below, rate_below
+from fedflight._fleet.link_clock.methods.algorithm1.start import least_sensing_power_w, within_budgets
+from fedflight._fleet.link_clock.methods.algorithm1.steps import better_of, energy_limit, least_latency, solved
+from fedflight._fleet.link_clock.methods.algorithm1.surrogates import product_above, product_below, rate_below
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
 from fedflight._numerics.matching import bottleneck_matching, cheapest_matching

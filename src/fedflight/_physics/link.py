@@ -1,0 +1,48 @@
+"""The radio path between the ground and a UAV: its loss, and the discs within which that stays under a limit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedflight._core.arrays import Array
+from fedflight._core.slack import LENIENCE
+from fedflight._physics.radio import RadioTable
+
+_FARTHEST_M = 1e9
+_HALVINGS = 70
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A channel to UAVs `height_m` above the antenna on the ground. Arguments broadcast with the height."""
+
+    radio: RadioTable
+    height_m: Array | float
+
+    def loss(self, ground_m: ArrayLike) -> Array:
+        """Mean transmitted over received power, at a horizontal distance. It never falls as that grows."""
+        return self.radio.channel.loss(np.asarray(ground_m, dtype=float), self.height_m, self.radio.gain_at_one_metre)
+
+    def loss_between(self, ground_points_m: Array, uav_points_m: Array) -> Array:
+        """The loss between places on the map, each of shape (..., 2)."""
+        offset_m = uav_points_m - ground_points_m
+        return self.loss(np.hypot(offset_m[..., 0], offset_m[..., 1]))
+
+    def reach_m(self, max_loss: ArrayLike) -> Array:
+        """The radius within which the loss is at most `max_loss`, for solvers. Minus infinity if there is none."""
+        limit = np.asarray(max_loss, dtype=float)
+        if self.radio.channel.is_free_space:
+            reach_m = np.sqrt(np.clip(limit * self.radio.gain_at_one_metre - self.height_m**2, 0, _FARTHEST_M**2))
+        else:
+            reach_m = np.zeros_like(limit * self.height_m)
+            beyond_m = reach_m + _FARTHEST_M
+            for _ in range(_HALVINGS):
+                middle_m = (reach_m + beyond_m) / 2
+                within = self.loss(middle_m) <= limit
+                reach_m, beyond_m = np.where(within, middle_m, reach_m), np.where(within, beyond_m, middle_m)
+        return np.where(self.loss(0.0) <= limit, reach_m, -np.inf)
+
+    def optimistic_reach_m(self, max_loss: ArrayLike) -> Array:
+        """The radius beyond which `check` forgives no link, for proofs."""
+        return self.reach_m(np.multiply(max_loss, LENIENCE))
