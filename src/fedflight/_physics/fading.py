@@ -9,6 +9,7 @@ from pydantic import Field
 
 from fedflight._core import units
 from fedflight._core.arrays import Array, IntArray
+from fedflight._core.bisection import bisection
 from fedflight._core.schema import Number, Table, quantity
 
 
@@ -58,14 +59,12 @@ def shared_band_snr(uploaders: int, *, sinr: float, k_factor: float, outage: flo
     Equal received powers are the least: the power that each needs is a standard interference function of the
     others', so its fixed point is unique, lies under every feasible point, and is symmetric.
     """
+
+    def meets(log_power: float) -> bool:
+        return _equal_outage(math.exp(log_power), uploaders, sinr, k_factor) <= outage
+
     low, high = math.log(sinr) - 5, math.log(sinr) + 40
-    if _equal_outage(math.exp(high), uploaders, sinr, k_factor) > outage:
-        return math.inf
-    for _ in range(48):
-        middle = (low + high) / 2
-        meets = _equal_outage(math.exp(middle), uploaders, sinr, k_factor) <= outage
-        low, high = (low, middle) if meets else (middle, high)
-    return math.exp(high)
+    return math.exp(bisection(meets, good=high, bad=low, steps=48)) if meets(high) else math.inf
 
 
 def _equal_outage(snr: float, uploaders: int, sinr: float, k_factor: float) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedflight._core.arrays import Array
+from fedflight._core.bisection import bisection
 from fedflight._core.slack import LENIENCE
 from fedflight._physics.radio import RadioTable
 
@@ -35,12 +36,10 @@ class Link:
         if self.radio.channel.is_free_space:
             reach_m = np.sqrt(np.clip(limit * self.radio.gain_at_one_metre - self.height_m**2, 0, _FARTHEST_M**2))
         else:
-            reach_m = np.zeros_like(limit * self.height_m)
-            beyond_m = reach_m + _FARTHEST_M
-            for _ in range(_HALVINGS):
-                middle_m = (reach_m + beyond_m) / 2
-                within = self.loss(middle_m) <= limit
-                reach_m, beyond_m = np.where(within, middle_m, reach_m), np.where(within, beyond_m, middle_m)
+            overhead_m = np.zeros_like(limit * self.height_m)
+            reach_m = bisection(
+                lambda at_m: self.loss(at_m) <= limit, good=overhead_m, bad=_FARTHEST_M, steps=_HALVINGS
+            )
         return np.where(self.loss(0.0) <= limit, reach_m, -np.inf)
 
     def optimistic_reach_m(self, max_loss: ArrayLike) -> Array:

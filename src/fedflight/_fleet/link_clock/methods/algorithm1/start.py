@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
+from fedflight._core.bisection import bisection
 from fedflight._fleet.link_clock.evaluate import evaluate
 from fedflight._fleet.link_clock.floors import sample_floor_j
 from fedflight._fleet.link_clock.plan import Decisions
@@ -41,11 +42,7 @@ def within_budgets(problem: Problem, lowered: Callable[[Array], Decisions]) -> D
 
     low, high = np.full(problem.uavs, _LEAST_FACTOR), np.ones(problem.uavs)
     low[fits(high) | ~fits(low)] = 1
-    for _ in range(_BISECTIONS):
-        middle = np.sqrt(low * high)
-        holds = fits(middle)
-        low, high = np.where(holds, middle, low), np.where(holds, high, middle)
-    return lowered(low)
+    return lowered(bisection(fits, good=low, bad=high, steps=_BISECTIONS, geometric=True))
 
 
 def _start(problem: Problem, share: float, target_cost: Array, paths_m: Array) -> Decisions:
