@@ -6,11 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._fleet.mission_clock.paths import Paths
+from fedflight._fleet.mission_clock.paths import Paths, transfer
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.separation import Approach, closest_approach
-from fedflight._fleet.mission_clock.transfers import transfer
 from fedflight._physics.aircraft import Aircraft, mean_speed_mps
 from fedflight._physics.trajectory import Activity, Trajectory
 

@@ -1,16 +1,17 @@
 """Proofs that no plan exists on the mission clock. docs/fleet-mission-clock.md gives each argument."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
+from typing import Self
 
 import numpy as np
 
 from fedflight._core import units
-from fedflight._core.arrays import Array, IntArray
+from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._core.remedies import Obstacle, Setting, at_sites, names, refute_in_turn
 from fedflight._core.slack import LENIENCE, PLACE_M, ROUNDING
 from fedflight._fleet.infeasibility import link_settings, radar_settings, too_few_targets
-from fedflight._fleet.mission_clock.access import Access
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._numerics.matching import crowded_rows
 from fedflight._physics.remedies import (
@@ -21,9 +22,29 @@ from fedflight._physics.remedies import (
     narrower_margin,
     wider_airspace,
 )
+from fedflight._physics.router import router_of
 
 # No remedy flies lower than this, since the ground is taken as flat and clear.
 _LOWEST_M = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """Where the airspace lets each UAV go, at best: it never closes a place that is open.
+
+    `can_sense` is (UAV, target). `closest_m` is the nearest to the base that each UAV can get.
+    """
+
+    home_is_open: BoolArray
+    can_sense: BoolArray
+    closest_m: Array
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        router = router_of(problem.scenario.airspace, "optimistic")
+        home, target = router.regions(problem.homes_m), router.regions(problem.targets_m)
+        nearest_m = router.nearest_reachable(problem.homes_m, problem.base_m[None])
+        return cls(home >= 0, (home[:, None] == target) & (target >= 0), np.hypot(*(nearest_m - problem.base_m).T))
 
 
 def refute(problem: Problem) -> None:
@@ -54,7 +75,8 @@ def near_miss(problem: Problem, short: IntArray) -> Obstacle:
         "within the reach that radio.min_sinr leaves": problem.radio.min_sinr,
     }
     where = ", or ".join(limit for limit, applies in limits.items() if applies)
-    cause = f"No plan was found, though one may still exist{f': the UAVs have next to no room {where}' * bool(where)}."
+    cause = "No plan was found, though one may still exist"
+    cause += f": the UAVs have next to no room {where}." if where else "."
     links = link_settings(problem, range(problem.uavs)) if problem.radio.min_sinr else ()
     return Obstacle(cause, [*_wind_settings(problem), narrower_margin(problem.scenario), *links])
 
@@ -104,7 +126,7 @@ def _closed_airspace(problem: Problem) -> Obstacle | None:
     scenario = problem.scenario
     if scenario.airspace.is_open:
         return None
-    access = Access.of(problem, scenario.airspace)
+    access = Access.of(problem)
     if len(shut := np.flatnonzero(~access.home_is_open)):
         cause = f"the home of {names([problem.ids[u] for u in shut])} lies in closed airspace or within its margin"
         return Obstacle(cause, wider_airspace(scenario, problem.homes_m[[shut[0], shut[0]]]))
@@ -124,16 +146,16 @@ def _closed_airspace(problem: Problem) -> Obstacle | None:
 def _weak_link(problem: Problem) -> Obstacle | None:
     if not (min_sinr := problem.radio.min_sinr):
         return None
-    floor_m = Access.of(problem, problem.scenario.airspace).floor_m
-    loss = problem.link.loss(np.maximum(floor_m - PLACE_M, 0))
+    closest_m = Access.of(problem).closest_m
+    loss = problem.link.loss(np.maximum(closest_m - PLACE_M, 0))
     up, down = (link.snr / loss for link in problem.full_power_links())
     link, snr = ("upload", up) if up.min() <= down.min() else ("download", down)
     if snr.min() * LENIENCE >= min_sinr:
         return None
     worst = int(snr.argmin())
     where = (
-        f"{floor_m[worst]:.0f} m from the base, as near as the airspace allows"
-        if floor_m[worst]
+        f"{closest_m[worst]:.0f} m from the base, as near as the airspace allows"
+        if closest_m[worst]
         else "straight above the base"
     )
     return Obstacle(

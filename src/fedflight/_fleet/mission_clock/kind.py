@@ -6,11 +6,10 @@ from typing import Any
 
 from fedflight._fleet.mission_clock.check import check
 from fedflight._fleet.mission_clock.evaluate import evaluate
-from fedflight._fleet.mission_clock.explain import explain
+from fedflight._fleet.mission_clock.explain import explain, timeline
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.simulate import Risks
-from fedflight._fleet.mission_clock.timeline import timeline
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._plans.kind import Kind, Outcome, Solvers
 

@@ -65,6 +65,10 @@ class Problem(Fleet):
         self.least_training_s = self.cycles / self.max_cpu_hz
         self.least_base_s = self.base_cycles / scenario.base.cpu_hz
 
+    def power_w(self, airspeed_mps: Array) -> Array:
+        """What the rotors draw at airspeeds whose first axis is the UAV."""
+        return np.array([aircraft.power_w(own) for aircraft, own in zip(self.aircraft, airspeed_mps, strict=True)])
+
     def radar_rate_bps(self, power_w: Array) -> Array:
         """Straight above the target."""
         return self.radar.rate_bps(self.echo_snr_per_w * power_w)

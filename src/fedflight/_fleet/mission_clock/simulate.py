@@ -8,8 +8,8 @@ import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray
 from fedflight._fleet.mission_clock.evaluate import Evaluation
+from fedflight._fleet.mission_clock.paths import transfer
 from fedflight._fleet.mission_clock.problem import Transfers
-from fedflight._fleet.mission_clock.transfers import transfer
 from fedflight._physics.gusts import Flown, GustyPath, gust_edges_s
 
 _HALVINGS = 16

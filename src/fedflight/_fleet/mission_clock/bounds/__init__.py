@@ -8,15 +8,10 @@ from fedflight._core.arrays import Array, IntArray
 from fedflight._core.remedies import Refuted, names
 from fedflight._core.search import Search
 from fedflight._core.slack import LENIENCE
-from fedflight._fleet.mission_clock.bounds.barriers import barriers
 from fedflight._fleet.mission_clock.bounds.groups import Group
-from fedflight._fleet.mission_clock.bounds.relaxation import Relaxation
+from fedflight._fleet.mission_clock.bounds.relaxation import PARAMETERS, Relaxation, round_by_round
 from fedflight._fleet.mission_clock.infeasibility import short_batteries
 from fedflight._fleet.mission_clock.problem import Problem
-
-# Steps along envelopes, for the groups' times and again for their batteries.
-_WORK = 60_000_000
-_GROUP_GROWTH = 4
 
 
 def certify(problem: Problem, search: Search) -> None:
@@ -30,13 +25,13 @@ class Prover:
 
     def __init__(self, problem: Problem, search: Search) -> None:
         self._problem, self._search, self._relaxed = problem, search, Relaxation(problem)
-        self._barriers = barriers(self._relaxed)
+        self._by_round = round_by_round(self._relaxed)
 
     def start(self) -> None:
         """The quick bound. Every UAV is aloft until its last download, and draws at least its least power."""
         problem, relaxed = self._problem, self._relaxed
-        self._prove(self._barriers.mission_s, "round by round")
-        aloft_s, least_w = self._barriers.aloft_s, relaxed.lowest_power_w
+        self._prove(self._by_round.mission_s, "round by round")
+        aloft_s, least_w = self._by_round.aloft_s, relaxed.lowest_power_w
         need_j = aloft_s * least_w + problem.takeoff_j + problem.landing_j
         worst = int(np.argmax(need_j - problem.usable_battery_j))
         self._refute(
@@ -48,39 +43,37 @@ class Prover:
 
     def tighten(self) -> None:
         """The groups of the slowest UAVs, then those of the UAVs that are shortest of energy."""
-        relaxed, search, alone_s = self._relaxed, self._search, self._barriers.alone_s
+        relaxed, search, alone_s = self._relaxed, self._search, self._by_round.alone_s
         slowest = list(_leading_groups(alone_s))
         for members in slowest:
             if not search.finished:
                 group = self._group(members, len(slowest))
                 self._prove(group.mean_time_s(), "mean time")
                 self._prove(group.worst_target_s(), "worst target")
-        thirst = relaxed.top_power_w / np.maximum(relaxed.budget_j, 1e-30)
-        if search.lower_bound * thirst.max() <= 1:
+        # The share of its battery that a UAV can drain in a second.
+        drain_per_s = relaxed.top_power_w / np.maximum(relaxed.budget_j, 1e-30)
+        if search.lower_bound * drain_per_s.max() <= 1:
             return
-        weakest = list(_leading_groups(alone_s * thirst))
+        weakest = list(_leading_groups(alone_s * drain_per_s))
         for members in weakest:
-            if not search.finished and search.lower_bound * thirst[members].min() > 1:
+            if not search.finished and search.lower_bound * drain_per_s[members].min() > 1:
                 self._price_batteries(members, self._group(members, len(weakest)))
 
     def _price_batteries(self, members: IntArray, group: Group) -> None:
-        problem, (time_s, aloft_j) = self._problem, group.with_batteries()
+        problem = self._problem
+        time_s, aloft_j = group.with_batteries()
         mean_j = aloft_j + float(np.mean((problem.takeoff_j + problem.landing_j)[members]))
         usable_j, need_j = float(problem.usable_battery_j[members].mean()), np.zeros(problem.uavs)
         need_j[members] = problem.usable_battery_j[members] + mean_j - usable_j
         who = names([problem.ids[u] for u in np.sort(members)])
-        needs, has = (
-            (f"{who} needs", "its battery less the reserve has")
-            if len(members) == 1
-            else (f"{who} need, on average,", "their batteries less the reserve average")
-        )
-        self._refute(
-            need_j, f"at any speeds, {needs} at least {_watt_hours(mean_j)}, and {has} {_watt_hours(usable_j)}"
-        )
+        mean, usable = _watt_hours(mean_j), _watt_hours(usable_j)
+        alone = f"needs at least {mean}, and its battery less the reserve has {usable}"
+        together = f"need, on average, at least {mean}, and their batteries less the reserve average {usable}"
+        self._refute(need_j, f"at any speeds, {who} {alone if len(members) == 1 else together}")
         self._prove(time_s, "mean time with priced batteries")
 
     def _group(self, members: IntArray, groups: int) -> Group:
-        return Group(self._relaxed, members, _WORK / groups, lambda: self._search.out_of_time)
+        return Group(self._relaxed, members, PARAMETERS.work / groups, lambda: self._search.out_of_time)
 
     def _prove(self, time_s: float, name: str) -> None:
         self._search.prove(time_s / LENIENCE - self._relaxed.slack_s, name)
@@ -94,7 +87,7 @@ def _leading_groups(burden: Array) -> Iterator[IntArray]:
     """The UAVs with the most `burden`, in groups of growing size that never part equals. The last has them all."""
     order, size = np.argsort(-burden, kind="stable"), 0
     while size < len(order):
-        least = burden[order[min(max(size * _GROUP_GROWTH, 1), len(order)) - 1]]
+        least = burden[order[min(max(size * PARAMETERS.group_growth, 1), len(order)) - 1]]
         size = int(np.sum(burden >= least * (1 - 1e-9)))
         yield order[:size]
 

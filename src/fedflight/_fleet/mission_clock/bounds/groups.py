@@ -1,24 +1,16 @@
 """Bounds from a group of UAVs that never wait for each other: no mission is shorter than their mean time."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._fleet.mission_clock.bounds.envelope import Flyer, least_legs_s
-from fedflight._fleet.mission_clock.bounds.flow import least_flow
-from fedflight._fleet.mission_clock.bounds.relaxation import Relaxation
-from fedflight._fleet.mission_clock.bounds.shells import Shells
+from fedflight._fleet.mission_clock.bounds.legs import AblestUav, Shells, least_legs_s
+from fedflight._fleet.mission_clock.bounds.relaxation import PARAMETERS, Relaxation
 from fedflight._fleet.mission_clock.rates import Rates, distances_m
-
-# Work is counted in steps along envelopes, of which a leg takes about this many sets.
-_TRIALS_A_LEG = 5
-_FEWEST_STEPS, _MOST_STEPS = 12, 384
-_SHELLS_A_STEP, _FEWEST_SHELLS, _MOST_SHELLS = 8, 32, 400
-_MOST_BANDS = 48
-_PRICE_TRIALS = 9
-_MOST_HOPS = 100_000_000
+from fedflight._numerics.matching import matched_cost
 
 
 class Group:
@@ -33,12 +25,12 @@ class Group:
         self._places = np.append(np.arange(problem.targets), np.unique(relaxed.home[members]))
         self._home = np.searchsorted(self._places, relaxed.home[members])
         self._closed = np.where(relaxed.access.can_sense[members], 0, np.inf)
-        self._steps = work / (_TRIALS_A_LEG * problem.targets * len(self._places))
+        self._steps = work / (PARAMETERS.trials_a_leg * problem.targets * len(self._places))
         self._sensing_s = problem.least_sensing_s[:, members].sum(axis=0)
         self._own_s = self._sensing_s + (problem.takeoff_s + problem.landing_s)[members]
         self._fixed_s = float(self._own_s.mean())
-        self._flyer = _ablest(relaxed, members)
-        self._out_s, known_s = self._ways_s(self._flyer.top_mps)
+        self._ablest = _ablest(relaxed, members)
+        self._out_s, known_s = self._ways_s(self._ablest.top_mps)
         self._legs_s = self._tabulate(known_s)
 
     def mean_time_s(self) -> float:
@@ -47,7 +39,7 @@ class Group:
     def worst_target_s(self) -> float:
         """In each round some member has a target no better than the n-th best, for n members. It flies through that."""
         problem, members = self._relaxed.problem, self._members
-        if problem.rounds * problem.targets**2 > _MOST_HOPS:
+        if problem.rounds * problem.targets**2 > PARAMETERS.most_hops:
             return 0.0
         between_s = self._legs_s[:, : problem.targets]
         before_s = [np.min(self._own_s[:, None] + self._out_s + self._closed, axis=0)]
@@ -62,8 +54,8 @@ class Group:
         relaxed, members = self._relaxed, self._members
         speeds_mps, powers_w = relaxed.least_power(members)
         band_w, outs_s, legs_s = self._bands(speeds_mps, powers_w)
-        count = int(np.clip(_SHELLS_A_STEP * self._steps, _FEWEST_SHELLS, _MOST_SHELLS))
-        shells = Shells.around(self._flyer, relaxed.places_m[self._places], count)
+        count = int(np.clip(PARAMETERS.shells_a_step * self._steps, *PARAMETERS.shells))
+        shells = Shells.around(self._ablest, relaxed.places_m[self._places], count)
         sensing_j = float(np.mean(self._sensing_s * relaxed.problem.hover_power_w[members]))
         spare_j = float(np.mean(relaxed.budget_j[members])) - sensing_j
 
@@ -75,19 +67,20 @@ class Group:
             return self._mean(np.min(weights * outs_s, axis=0), legs)
 
         def priced_s(share: float) -> float:
-            price = share / (1 - share) / powers_w[-1]
-            return 0.0 if self._must_stop() else self._fixed_s + least(1, price) - price * spare_j
+            multiplier = share / (1 - share) / powers_w[-1]
+            return 0.0 if self._must_stop() else self._fixed_s + least(1, multiplier) - multiplier * spare_j
 
-        # Every price gives a valid bound, so a rough search for the best is enough.
-        best = minimize_scalar(lambda share: -priced_s(share), bounds=(0, 0.99), options={"maxiter": _PRICE_TRIALS})
+        # Every multiplier gives a valid bound, so a rough search for the best is enough.
+        options = {"maxiter": PARAMETERS.multiplier_trials}
+        best = minimize_scalar(lambda share: -priced_s(share), bounds=(0, 0.99), options=options)
         return -float(best.fun), least(0, 1) + sensing_j
 
     def _bands(self, speeds_mps: Array, powers_w: Array) -> tuple[Array, Array, Array]:
         """For each band of mean airspeed: the least mean power, and the least times of the ways out and of the legs."""
-        top_mps, wind_mps = self._flyer.top_mps, self._relaxed.problem.wind_speed_mps
+        top_mps, wind_mps = self._ablest.top_mps, self._relaxed.problem.wind_speed_mps
         # Up to the last speed that draws the least power, one band is enough.
         first_mps = max(speeds_mps[powers_w <= powers_w[0] * (1 + 1e-9)].max(), wind_mps + 0.01 * (top_mps - wind_mps))
-        edges_mps = np.linspace(first_mps, top_mps, int(np.clip(self._steps, 2, _MOST_BANDS)))
+        edges_mps = np.linspace(first_mps, top_mps, int(np.clip(self._steps, *PARAMETERS.speed_bands)))
         outs_s, ways_s = zip(*map(self._ways_s, edges_mps), strict=True)
         band_w = np.interp(np.append(0, edges_mps[:-1]), speeds_mps, powers_w)
         return band_w, np.array(outs_s), np.maximum(ways_s, self._legs_s)
@@ -98,7 +91,7 @@ class Group:
         problem, way_m = relaxed.problem, relaxed.places_m[ends] - relaxed.places_m[starts]
         ways_s = np.maximum.reduce(
             [
-                relaxed.way_s(starts, ends, self._flyer.top_mps),
+                relaxed.way_s(starts, ends, self._ablest.top_mps),
                 problem.aircraft[0].leg_time_s(way_m, mean_mps),
                 relaxed.lengths_m[starts, ends] / (mean_mps + problem.wind_speed_mps),
             ]
@@ -110,11 +103,11 @@ class Group:
         """(target, place): lower bounds on the legs. With one round, only those that end at a home are flown."""
         legs_s, places_m = known_s.copy(), self._relaxed.places_m[self._places]
         ends = slice(len(legs_s) if self._relaxed.problem.rounds == 1 else 0, None)
-        flyer, steps = self._flyer, int(np.clip(self._steps, _FEWEST_STEPS, _MOST_STEPS))
+        ablest, steps = self._ablest, int(np.clip(self._steps, *PARAMETERS.steps))
         for start in np.flatnonzero(np.isfinite(self._closed).any(axis=0)):
             if self._must_stop():
                 break
-            legs_s[start, ends] = least_legs_s(flyer, places_m[start], places_m[ends], legs_s[start, ends], steps)
+            legs_s[start, ends] = least_legs_s(ablest, places_m[start], places_m[ends], legs_s[start, ends], steps)
         return legs_s
 
     def _mean(self, out: Array, legs: Array) -> float:
@@ -122,17 +115,17 @@ class Group:
         return least_flow(out + self._closed, legs[:, : problem.targets], back, problem.rounds) / len(self._members)
 
 
-def _ablest(relaxed: Relaxation, members: IntArray) -> Flyer:
+def _ablest(relaxed: Relaxation, members: IntArray) -> AblestUav:
     problem = relaxed.problem
     altitude_m = float(problem.altitude_m[members].max())
-    return Flyer(
+    return AblestUav(
         uplink=_best_rates(relaxed.uplink, members, altitude_m),
         downlink=_best_rates(relaxed.downlink, members, altitude_m),
         altitude_m=altitude_m,
         top_mps=float(relaxed.speed_mps[members].max()),
         wind_east_mps=float(problem.wind_mps[0]),
         wind_north_mps=float(problem.wind_mps[1]),
-        floor_m=float(relaxed.access.floor_m[members].min()),
+        closest_m=float(relaxed.access.closest_m[members].min()),
         training_s=float(problem.least_training_s[:, members].min()),
         base_s=problem.least_base_s,
     )
@@ -143,3 +136,30 @@ def _best_rates(rates: Rates, members: IntArray, altitude_m: float) -> Array:
     wanted_m = distances_m(np.array(altitude_m))
     entries = (np.searchsorted(own_m, wanted_m, side="right") - 1 for own_m in distances_m(rates.altitude_m[members]))
     return np.max([rates.table[u, own] for u, own in zip(members, entries, strict=True)], axis=0)
+
+
+def least_flow(out: Array, between: Array, back: Array, rounds: int) -> float:
+    """A lower bound on the cost of taking the UAVs from home, through a target of their own in each round, and back.
+
+    The costs are (UAV, target), (target, target) and (target, UAV).
+    It is exact for one home and few enough rounds. More rounds are cut into runs, each free to start and end anywhere.
+    """
+    uavs, targets = out.shape
+
+    @cache
+    def run(hops: int, is_first: bool, is_last: bool) -> float:
+        """As a matching of the nodes that a unit leaves to those that it enters. An unused node is its own match."""
+        nodes = (hops + 1) * targets
+        cost = np.full((nodes + uavs, nodes + uavs), np.inf)
+        np.fill_diagonal(cost[:nodes], 0)
+        for first in range(0, hops * targets, targets):
+            cost[first : first + targets, first + targets : first + 2 * targets] = between
+        # With the homes as the last rows, the solver needs only one augmenting path for each UAV.
+        cost[nodes:, :targets] = out if is_first else 0
+        cost[nodes - targets : nodes, nodes:] = back if is_last else 0
+        return matched_cost(cost)
+
+    longest, hops = max(PARAMETERS.most_nodes // targets - 1, 1), rounds - 1
+    return sum(
+        run(min(longest, hops - done), done == 0, done + longest >= hops) for done in range(0, max(hops, 1), longest)
+    )

@@ -1,5 +1,9 @@
-"""What every bound starts from: rates that are never too low, and ways and powers that are never too high."""
+"""What every bound starts from, and the quick bound that follows from it round by round.
 
+Rates are never too low here, and ways and powers never too high.
+"""
+
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -7,29 +11,46 @@ from scipy.optimize import isotonic_regression
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.slack import LENIENCE, PLACE_M
-from fedflight._fleet.mission_clock.access import Access
+from fedflight._fleet.mission_clock.infeasibility import Access
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.rates import Rates, distances_m, tabulate
+from fedflight._numerics.matching import bottleneck_matching
 from fedflight._physics.router import router_of
 
-_POWER_SAMPLES = 4097
-_LINES = 200
+
+@dataclass(frozen=True)
+class Parameters:
+    """How hard the prover works. Any values give valid bounds. A pair is the fewest and the most."""
+
+    work: int = 60_000_000  # Steps along envelopes, for the groups' times and again for their batteries.
+    group_growth: int = 4  # Each group of UAVs is this many times as large as the last.
+    trials_a_leg: int = 5  # The envelopes that one leg usually takes.
+    steps: tuple[int, int] = (12, 384)  # Along one envelope.
+    shells: tuple[int, int] = (32, 400)
+    shells_a_step: int = 8
+    speed_bands: tuple[int, int] = (2, 48)
+    multiplier_trials: int = 9  # In the search for the batteries' Lagrange multiplier.
+    most_hops: int = 100_000_000  # Rounds x targets x targets, past which "worst target" is left out.
+    most_nodes: int = 1_600  # In one matching of the flow.
+    power_samples: int = 4097
+    power_lines: int = 200  # Tangents under the power curve.
+
+
+PARAMETERS = Parameters()
 
 
 class Relaxation:
-    """`places_m` has the problem's places, measured from the base."""
+    """The problem made no harder than `check` takes it. `places_m` has its problem's places, measured from the base."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.access = problem, Access.of(problem, problem.scenario.airspace)
+        self.problem, self.access = problem, Access.of(problem)
         self.places_m, self.home = problem.places_m - problem.base_m, problem.home
         self.lengths_m = router_of(problem.scenario.airspace, "optimistic").lengths(problem.places_m)
         self.uplink, self.downlink = (_cut_at_reach(tabulate(link, link.bits)) for link in problem.full_power_links())
         self.speed_mps = problem.max_speed_mps * LENIENCE
         # `check` lets a UAV miss each place by a hair. Flying there and back would mend that, while all others wait.
         self.slack_s = (2 * problem.rounds + 2) * PLACE_M / float(self.speed_mps.min() - problem.wind_speed_mps)
-        self.top_power_w = np.array(
-            [aircraft.power_w(v) for aircraft, v in zip(problem.aircraft, problem.max_speed_mps, strict=True)]
-        )
+        self.top_power_w = problem.power_w(problem.max_speed_mps)
         slack_j = self.slack_s * np.maximum(self.top_power_w, problem.hover_power_w)
         self.battery_j = problem.usable_battery_j * LENIENCE + slack_j
         self.budget_j = self.battery_j - problem.takeoff_j - problem.landing_j
@@ -60,10 +81,10 @@ class Relaxation:
     def _power_lines(self) -> tuple[Array, Array]:
         """Slopes (line,) and intercepts (UAV, line) of rising lines that stay under each power curve."""
         problem = self.problem
-        speeds_mps = np.linspace(0, self.speed_mps, _POWER_SAMPLES, axis=1)
-        powers_w = np.array([aircraft.power_w(own) for aircraft, own in zip(problem.aircraft, speeds_mps, strict=True)])
+        speeds_mps = np.linspace(0, self.speed_mps, PARAMETERS.power_samples, axis=1)
+        powers_w = problem.power_w(speeds_mps)
         steps_w = np.diff(powers_w, axis=1)
-        slopes = np.linspace(0, max(np.max(steps_w / speeds_mps[:, 1:2]), 0), _LINES)
+        slopes = np.linspace(0, max(np.max(steps_w / speeds_mps[:, 1:2]), 0), PARAMETERS.power_lines)
         # Between two samples the curve may dip, by about as much as it moves from one to the next.
         powers_w = np.maximum(powers_w - np.abs(steps_w).max(axis=1, keepdims=True), 1e-30)
         return slopes, np.array([_intercepts(v, w, slopes) for v, w in zip(speeds_mps, powers_w, strict=True)])
@@ -78,3 +99,62 @@ def _intercepts(speeds_mps: Array, powers_w: Array, slopes: Array) -> Array:
 
 def _cut_at_reach(rates: Rates) -> Rates:
     return rates._replace(table=rates.table * (distances_m(rates.altitude_m) <= rates.reach_m[:, None]))
+
+
+@dataclass(frozen=True, eq=False)
+class RoundBounds:
+    """Lower bounds on the mission, and on each UAV's time aloft. `alone_s` is about what each would take on its own."""
+
+    mission_s: float
+    aloft_s: Array
+    alone_s: Array
+
+
+def round_by_round(relaxed: Relaxation) -> RoundBounds:
+    """The base waits for the slowest upload of each round before any UAV can go on."""
+    problem, closest_m, home = relaxed.problem, relaxed.access.closest_m, relaxed.home[:, None]
+    uavs, targets = range(problem.uavs), np.arange(problem.targets)
+    range_m = np.hypot(*relaxed.places_m.T)
+    ground_mps = relaxed.speed_mps + problem.wind_speed_mps
+    closed_s = np.where(relaxed.access.can_sense, 0, np.inf)
+    _, example, kind = np.unique(problem.samples, axis=0, return_index=True, return_inverse=True)
+    kind, sensing_s, training_s = kind.ravel(), problem.least_sensing_s[example], problem.least_training_s[example]
+
+    # (kind of round, UAV, target): from the start of sensing to the end of the upload.
+    busy_s = (sensing_s + training_s)[..., None] + closed_s
+    for u in uavs:
+        trained_at_m = range_m[targets] - ground_mps[u] * training_s[:, u, None]
+        busy_s[:, u] += _dash_s(relaxed.uplink, u, trained_at_m, closest_m[u], ground_mps[u])
+    # (UAV, place): from the last upload of a round to being at a place with the download.
+    fetch_s = problem.least_base_s + np.array(
+        [_dash_s(relaxed.downlink, u, range_m, closest_m[u], ground_mps[u]) for u in uavs]
+    )
+    out_s = problem.takeoff_s[:, None] + relaxed.way_s(home, targets, relaxed.speed_mps[:, None])
+    back_s = problem.landing_s[:, None] + relaxed.way_s(targets, home, relaxed.speed_mps[:, None])
+
+    later_s = np.array([_bottleneck_s(fetch_s[:, targets] + own_s) for own_s in busy_s])
+    uploaded_s = np.cumsum(np.append(_bottleneck_s(out_s + busy_s[kind[0]]), later_s[kind[1:]]))
+    aloft_s = uploaded_s[-1] + fetch_s[uavs, relaxed.home] - problem.takeoff_s
+    last_start_s = uploaded_s[-2] + fetch_s[:, targets] if problem.rounds > 1 else out_s
+    home_s = _bottleneck_s(last_start_s + problem.least_sensing_s[-1, :, None] + back_s + closed_s)
+    rounds_s = np.tensordot(np.bincount(kind), busy_s, 1) + problem.rounds * fetch_s[:, targets]
+    mission_s = max(home_s, float(np.max(aloft_s + problem.takeoff_s + problem.landing_s)))
+    return RoundBounds(mission_s, aloft_s, np.min(out_s + rounds_s + back_s, axis=1))
+
+
+def _dash_s(rates: Rates, uav: int, from_m: Array, closest_m: float, ground_mps: float) -> Array:
+    """A transfer's time if the UAV closes on the base at `ground_mps` from `from_m`, and stays at `closest_m`."""
+    table, entries_m = rates.table[uav], distances_m(np.array(rates.altitude_m[uav]))
+    # The payloads that flow on the way from each entry in to the base.
+    inward = np.append(0, np.cumsum(table[:-1] * np.diff(entries_m))) / ground_mps
+    from_m = np.clip(from_m, closest_m, entries_m[-1])
+    at_start, at_closest = np.interp(from_m, entries_m, inward), np.interp(closest_m, entries_m, inward)
+    done_m = np.maximum(np.interp(at_start - 1, inward, entries_m), closest_m)
+    closest_rate = max(table[np.searchsorted(entries_m, closest_m, side="right") - 1], 1e-300)
+    return np.maximum(from_m - done_m, 0) / ground_mps + np.maximum(1 - at_start + at_closest, 0) / closest_rate
+
+
+def _bottleneck_s(times_s: Array) -> float:
+    """The least, over the matchings of UAVs to targets, of the slowest UAV's time."""
+    columns = bottleneck_matching(times_s)
+    return np.inf if columns is None else float(times_s[np.arange(len(times_s)), columns].max())

@@ -1,11 +1,20 @@
 """The default method: match UAVs to targets round by round, then polish every path at once, then bound the result."""
 
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fedflight._core.arrays import Array, IntArray
 from fedflight._core.errors import NoPlanFound
 from fedflight._core.remedies import NearMiss
 from fedflight._core.search import Offer, Search
 from fedflight._fleet.mission_clock.bounds import Prover
 from fedflight._fleet.mission_clock.infeasibility import near_miss
-from fedflight._fleet.mission_clock.methods.fast.planner import Planner
+from fedflight._fleet.mission_clock.methods.fast.assignment import RoundTimes, improve_targets, keep_one_target
+from fedflight._fleet.mission_clock.methods.fast.inputs import PARAMETERS, CompiledFleet, Places
+from fedflight._fleet.mission_clock.methods.fast.polish import Candidate, Polish
+from fedflight._fleet.mission_clock.methods.fast.routing import LegBuilder, as_decisions
 from fedflight._fleet.mission_clock.problem import Problem
 
 
@@ -24,3 +33,135 @@ def solve(problem: Problem, search: Search) -> Offer:
         raise NearMiss(near_miss(problem, planner.drained))
     search.stop_reason = "gap reached" if search.gap_reached else "time limit" if is_late else "work limit"
     return search.best
+
+
+class Planner:
+    """Attempts at a plan. Each learns from the last which UAVs are short of energy, and what that costs.
+
+    `was_hurried` says whether the time limit has cut a step short.
+    """
+
+    def __init__(self, problem: Problem, search: Search) -> None:
+        self._problem, self._search, self._rng = problem, search, np.random.default_rng(search.seed)
+        self._fleet, self._places = CompiledFleet.of(problem), Places(problem)
+        self._legs = (problem.rounds + 1) * problem.uavs
+        self._speed_mps, self._multiplier_s_per_j = problem.max_speed_mps, np.zeros(problem.uavs)
+        self._attempts, self._is_short = 0, False
+        self._best: Candidate | None = None
+        self._polished: set[bytes] = set()
+        self._offer_s, self.was_hurried = 0.0, False
+
+    def attempt(self) -> bool:
+        """Choose targets and polish their legs, offering plans on the way. False if another is not worth it."""
+        fleet, search, before, speed_mps = self._fleet, self._search, self._best, self._speed_mps
+        self._attempts += 1
+        if np.any(fleet.max_speed_mps <= self._problem.wind_speed_mps):
+            return False
+        search.announce("matching targets")
+        times = RoundTimes(self._problem, fleet, self._places, speed_mps)
+        if (kept := keep_one_target(times)) is None:
+            return False
+        builder = LegBuilder(fleet, self._places, times, speed_mps, self._problem.power_w(speed_mps) < fleet.hover_w)
+        if (steady := self._lay(builder, kept)) is None:
+            return False
+        search.announce("improving targets")
+        evenness = PARAMETERS.evenness[self._attempts - 1] if self._is_short else 0.0
+        target = improve_targets(times, kept, self._weights(), evenness, self._rng, self._half_time())
+        starts = [(kept, steady)]
+        if (target != kept).any() and (changing := self._lay(builder, target)):
+            starts.insert(0, (target, changing))
+        # The matchings take each round to start at once for all, so keeping one target may prove better after all.
+        close_s = min(candidate.duration_s for _, candidate in starts) * (1 + PARAMETERS.worth_polishing)
+        for chosen, candidate in starts:
+            if candidate.duration_s <= close_s or (search.best is None and self._attempts > 1):
+                self._polish(chosen, candidate, speed_mps)
+        return self._deserves_another(before)
+
+    @property
+    def drained(self) -> IntArray:
+        """The UAVs whose batteries the most frugal schedule so far overdraws."""
+        spent_j = self._best.events.energy_j if self._best else -math.inf
+        return np.flatnonzero(spent_j > self._fleet.budget_j)
+
+    def _deserves_another(self, before: Candidate | None) -> bool:
+        """A second attempt is always made once a battery has proved short. Others must follow a gain, and be cheap."""
+        best = self._best
+        if best is None or self._lacks(self._offer_s) or self._attempts >= len(PARAMETERS.evenness):
+            return False
+        if self._attempts == 1 and self._is_short:
+            return True
+        to_beat_s = math.inf if before is None or before.overspend_s else before.duration_s
+        gained = best.duration_s * (1 + PARAMETERS.least_gain) < to_beat_s
+        return bool(best.overspend_s or gained) and self._attempts * self._legs < PARAMETERS.attempt_work
+
+    def _lay(self, builder: LegBuilder, target: IntArray) -> Candidate | None:
+        """None if time ran out. The first plan is finished whatever the time."""
+        if (legs := builder.legs(target, lambda: self._best is not None and self._lacks(0.0))) is None:
+            return None
+        candidate = Candidate.of(self._fleet, legs)
+        self._keep(target, candidate)
+        return candidate
+
+    def _polish(self, target: IntArray, start: Candidate, speed_mps: Array) -> None:
+        key = target.tobytes() + speed_mps.tobytes()
+        if math.isinf(start.duration_s) or key in self._polished or self._search.finished:
+            return
+        self._polished.add(key)
+        self._search.announce("polishing paths")
+        polish = Polish(self._fleet, self._places.router, start)
+        steps = int(np.clip(PARAMETERS.polish_work // self._legs, *PARAMETERS.polish_steps))
+        for candidate in polish.run(steps, self._polishing_time_s):
+            self._keep(target, candidate)
+        if polish.best is self._best:
+            self._learn(polish, start)
+
+    def _keep(self, target: IntArray, candidate: Candidate) -> None:
+        if math.isinf(candidate.duration_s) or (self._best and not candidate.beats(self._best)):
+            return
+        if not candidate.overspend_s:
+            began_s = self._search.elapsed_s
+            verdict = self._search.offer(
+                as_decisions(self._problem, self._fleet, target, candidate.legs, candidate.events)
+            )
+            self._offer_s = self._search.elapsed_s - began_s
+            if not verdict.feasible:
+                return
+        self._best = candidate
+
+    def _learn(self, polish: Polish, start: Candidate) -> None:
+        """A UAV that was short of energy next cruises at the top speed that it could keep up, or at its most frugal."""
+        fleet = self._fleet
+        slowest_mps = np.maximum(fleet.least_speed_mps, fleet.max_speed_mps / 4)
+        speeds_mps = np.linspace(slowest_mps, fleet.max_speed_mps, PARAMETERS.cruise_speeds)
+        powers_w = self._problem.power_w(speeds_mps.T).T
+        affordable_w = np.maximum(fleet.budget_j / polish.best.duration_s, powers_w.min(axis=0))
+        cruise_mps = np.max(speeds_mps, axis=0, where=powers_w <= affordable_w, initial=0)
+        is_short = start.events.energy_j > fleet.budget_j
+        self._speed_mps = np.where(is_short, cruise_mps, self._speed_mps)
+        self._is_short |= bool(is_short.any())
+        self._multiplier_s_per_j = polish.multiplier_s_per_j
+
+    def _weights(self) -> Array:
+        """What a second of each UAV's own time costs in energy. Before the last round, it would hover for it anyway."""
+        fleet, cruise_w = self._fleet, self._problem.power_w(self._speed_mps)
+        extra_w = np.tile(np.maximum(cruise_w - fleet.hover_w, 0), (self._problem.rounds, 1))
+        extra_w[-1] = cruise_w
+        return extra_w * self._multiplier_s_per_j / (1 + self._multiplier_s_per_j @ fleet.hover_w)
+
+    def _half_time(self) -> Callable[[], bool]:
+        """Says when half of the time that is left has passed. New targets are of no use until their legs are laid."""
+        half_s = self._time_left_s() / 2
+        return lambda: self._search.gap_reached or self._lacks(half_s)
+
+    def _polishing_time_s(self) -> float:
+        """The solver cannot be stopped while it sets up a step, which takes about as long as an offer."""
+        return 0.0 if self._search.gap_reached or self._lacks(self._offer_s) else self._time_left_s()
+
+    def _lacks(self, time_s: float) -> bool:
+        self.was_hurried |= (lacks := self._time_left_s() < time_s)
+        return lacks
+
+    def _time_left_s(self) -> float:
+        """Until a last plan must be offered, for its check to end within the time limit."""
+        limit_s = self._search.time_limit_s
+        return math.inf if limit_s is None else limit_s - self._search.elapsed_s - self._offer_s

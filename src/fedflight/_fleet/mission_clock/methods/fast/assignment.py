@@ -12,43 +12,108 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._fleet.mission_clock.methods.fast.stages import Stages, StoppedError
+from fedflight._fleet.mission_clock.methods.fast.inputs import PARAMETERS, CompiledFleet, Places
+from fedflight._fleet.mission_clock.methods.fast.legs import best_turns
+from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._numerics.matching import cheapest_matching
 
-# As shares of a round's time.
-_SOFTNESS = (0.03, 0.015, 0.008, 0.004, 0.002, 0.001)
-_SWEEPS_AT_EACH = 3
-_MOST_RESTARTS = 12
-# Work is counted in legs worked out. One of those costs about as much as 30 that are remembered.
-_WORK = 3_000_000
-_RESTART_WORK = 250_000
-_REMEMBERED_SHARE = 1 / 30
-_MATCHING_WORK = 50
+_MEMORY_SLOTS = 4_194_301  # A prime, so that keys spread evenly.
+_LEGS_A_CALL = 40_000
+# What a remembered leg and a matching cost, beside a leg that is worked out.
+_REMEMBERED_SHARE, _MATCHING_COST = 1 / 30, 50
 _NEVER_S = 1e100
-# With more pairs of a UAV and a target than this, a first choice takes the way home to be the way out.
-_MANY_PAIRS = 100_000
 
 
-def keep_one_target(stages: Stages) -> IntArray | None:
+class StoppedError(Exception):
+    """A table of legs was given up, for want of time."""
+
+
+class RoundTimes:
+    """The time that a UAV takes for a round between two targets, if every round started for all UAVs at once.
+
+    Each UAV flies at its `speed_mps`. `work` counts the legs that were worked out, as opposed to remembered.
+    Work on a large table of legs raises StoppedError once `must_stop` says so.
+    """
+
+    def __init__(self, problem: Problem, fleet: CompiledFleet, places: Places, speed_mps: Array) -> None:
+        self.rounds, self.uavs, self.targets, self.home = problem.rounds, problem.uavs, problem.targets, places.home
+        self.work = 0
+        self.must_stop: Callable[[], bool] = lambda: False
+        self._fleet, self._places, self._speed_mps = fleet, places, speed_mps
+        self._closest_m = np.hypot(*places.anchor_m.T)
+        way_m = places.points_m[: self.targets] - places.points_m[self.home, None]
+        detour_s = places.detour_m[self.home, : self.targets] / speed_mps[:, None]
+        self.way_out_s = problem.aircraft[0].leg_time_s(way_m, speed_mps[:, None]) + detour_s
+
+        # UAVs and rounds that agree in all that a leg depends on share its duration.
+        traits = speed_mps, self._closest_m, problem.altitude_m, problem.bandwidth_hz, problem.max_power_w
+        rows = np.stack(np.broadcast_arrays(fleet.training_s, *traits), axis=-1).reshape(fleet.training_s.size, -1)
+        self._kind = np.unique(rows, axis=0, return_inverse=True)[1].reshape(fleet.training_s.shape)
+        slots = min(_MEMORY_SLOTS, (int(self._kind.max()) + 1) * len(places.points_m) ** 2)
+        self._keys, self._durations_s = np.full(slots, -1), np.zeros(slots)
+
+    def time_s(self, round_: int, uav: IntArray, start: IntArray, end: IntArray) -> Array:
+        """From the start of sensing at `start` to that at `end`, for indices that broadcast together.
+
+        The first round takes in the way out, and the last the landing. Infinite if the UAV cannot get there.
+        """
+        time_s = self._fleet.sensing_s[round_, uav] + self._leg_s(round_, uav, start, end)
+        if round_ == 0:
+            time_s += self._fleet.takeoff_s[uav] + self.way_out_s[uav, start]
+        if round_ == self.rounds - 1:
+            time_s += self._fleet.landing_s[uav]
+        return np.where(np.isfinite(self.way_out_s[uav, start]), time_s, np.inf)
+
+    def turns(self, rounds: IntArray, uavs: IntArray, starts: IntArray, ends: IntArray) -> Array:
+        """`best_turns` for flat arrays of legs."""
+        self.work += len(uavs)
+        fixed = self._fleet, self._places.points_m, self._places.detour_m, self._closest_m, self._speed_mps
+        batches = np.array_split(np.stack([rounds, uavs, starts, ends]), 1 + len(uavs) // _LEGS_A_CALL, axis=1)
+        turns = []
+        for batch in batches:
+            if len(batches) > 1 and self.must_stop():
+                raise StoppedError
+            turns.append(best_turns(*fixed, *map(np.ascontiguousarray, batch)))
+        return np.concatenate(turns)
+
+    def _leg_s(self, round_: int, uav: IntArray, start: IntArray, end: IntArray) -> Array:
+        count = len(self._places.points_m)
+        keys = (self._kind[round_, uav] * count + start) * count + end
+        slots = keys % len(self._keys)
+        durations_s = self._durations_s[slots]
+        if (unknown := self._keys[slots] != keys).any():
+            fresh, first, back = np.unique(keys[unknown], return_index=True, return_inverse=True)
+            uavs, starts, ends = (index[unknown][first] for index in np.broadcast_arrays(uav, start, end))
+            joined = np.isfinite(self._places.detour_m[starts, ends] + self._places.detour_m[self.home[uavs], starts])
+            found_s = np.full(len(fresh), np.inf)
+            turns = self.turns(np.full(joined.sum(), round_), uavs[joined], starts[joined], ends[joined])
+            found_s[joined] = turns[:, 0]
+            durations_s[unknown] = found_s[back]
+            kept = fresh[joined] % len(self._keys)
+            self._keys[kept], self._durations_s[kept] = fresh[joined], found_s[joined]
+        return durations_s
+
+
+def keep_one_target(times: RoundTimes) -> IntArray | None:
     """(round, UAV): a good choice among those in which no UAV changes target. None if some UAV can reach none."""
-    uavs, targets, last = np.arange(stages.uavs)[:, None], np.arange(stages.targets), stages.rounds - 1
-    if stages.uavs * stages.targets > _MANY_PAIRS:
-        total_s = stages.rounds * (stages.time_s(0, uavs, targets, targets) - np.nan_to_num(stages.way_out_s, posinf=0))
-        total_s += 2 * stages.way_out_s
+    uavs, targets, last = np.arange(times.uavs)[:, None], np.arange(times.targets), times.rounds - 1
+    if times.uavs * times.targets > PARAMETERS.many_pairs:
+        total_s = times.rounds * (times.time_s(0, uavs, targets, targets) - np.nan_to_num(times.way_out_s, posinf=0))
+        total_s += 2 * times.way_out_s
     else:
-        total_s = stages.time_s(last, uavs, targets, stages.home[:, None])
+        total_s = times.time_s(last, uavs, targets, times.home[:, None])
         if last:
-            total_s += stages.time_s(0, uavs, targets, targets)
+            total_s += times.time_s(0, uavs, targets, targets)
         if last > 1:
-            total_s += (last - 1) * stages.time_s(1, uavs, targets, targets)
+            total_s += (last - 1) * times.time_s(1, uavs, targets, targets)
     if not np.isfinite(best_s := total_s.min(axis=1).max()):
         return None
-    chosen = cheapest_matching(_grow(np.log(total_s / best_s) / _SOFTNESS[0]))
-    return None if chosen is None else np.tile(chosen, (stages.rounds, 1))
+    chosen = cheapest_matching(_grow(np.log(total_s / best_s) / PARAMETERS.softness[0]))
+    return None if chosen is None else np.tile(chosen, (times.rounds, 1))
 
 
 def improve_targets(
-    stages: Stages,
+    times: RoundTimes,
     target: IntArray,
     weights: Array,
     evenness: float,
@@ -59,13 +124,13 @@ def improve_targets(
 
     `evenness` weighs the greatest of the UAVs' own totals likewise, so that they take turns on the long legs.
     """
-    stages.must_stop = must_stop
-    search = _Matchings(stages, weights, evenness, must_stop)
-    best_cost, best = search.anneal(target, _SOFTNESS)
-    for _ in range(_MOST_RESTARTS):
-        if search.work > _RESTART_WORK or must_stop():
+    times.must_stop = must_stop
+    search = _Matchings(times, weights, evenness, must_stop)
+    best_cost, best = search.anneal(target, PARAMETERS.softness)
+    for _ in range(PARAMETERS.restarts):
+        if search.work > PARAMETERS.restart_work or must_stop():
             break
-        cost, found = search.anneal(search.shaken(best, rng), _SOFTNESS[rng.integers(3) :])
+        cost, found = search.anneal(search.shaken(best, rng), PARAMETERS.softness[rng.integers(3) :])
         if cost < best_cost:
             best_cost, best = cost, found
     return best
@@ -74,23 +139,23 @@ def improve_targets(
 class _Matchings:
     """`_route` is (round + 1, UAV): each round's targets, then the homes."""
 
-    def __init__(self, stages: Stages, weights: Array, evenness: float, must_stop: Callable[[], bool]) -> None:
-        self._stages, self._weights, self._evenness, self._must_stop = stages, weights, evenness, must_stop
-        self._uavs, self._targets = np.arange(stages.uavs), np.arange(stages.targets)
-        self._route = np.zeros((stages.rounds + 1, stages.uavs), dtype=np.int64)
-        self._softness_s = np.ones(stages.rounds)
+    def __init__(self, times: RoundTimes, weights: Array, evenness: float, must_stop: Callable[[], bool]) -> None:
+        self._times, self._weights, self._evenness, self._must_stop = times, weights, evenness, must_stop
+        self._uavs, self._targets = np.arange(times.uavs), np.arange(times.targets)
+        self._route = np.zeros((times.rounds + 1, times.uavs), dtype=np.int64)
+        self._softness_s = np.ones(times.rounds)
         self._lookups = 0.0
 
     @property
     def work(self) -> float:
-        return self._stages.work + self._lookups
+        return self._times.work + self._lookups
 
     def anneal(self, target: IntArray, softness: tuple[float, ...]) -> tuple[float, IntArray]:
-        self._route = np.vstack([target, self._stages.home])
+        self._route = np.vstack([target, self._times.home])
         best_cost, best = self._cost(), target
         for level, share in enumerate(softness, 1):
-            for _ in range(_SWEEPS_AT_EACH):
-                if self.work > _WORK * level / len(softness) or self._must_stop():
+            for _ in range(PARAMETERS.sweeps):
+                if self.work > PARAMETERS.assignment_work * level / len(softness) or self._must_stop():
                     break
                 before = self._route.copy()
                 self._softness_s = share * self._times_s().max(axis=1)
@@ -106,7 +171,7 @@ class _Matchings:
     def shaken(self, target: IntArray, rng: np.random.Generator) -> IntArray:
         """`target`, with some of the UAVs sent to random targets within reach for a run of rounds."""
         target, first = target.copy(), rng.integers(len(target))
-        noise = np.where(np.isfinite(self._stages.way_out_s), rng.random(self._stages.way_out_s.shape), np.inf)
+        noise = np.where(np.isfinite(self._times.way_out_s), rng.random(self._times.way_out_s.shape), np.inf)
         stay = np.flatnonzero(rng.random(len(self._uavs)) < 0.5)
         for row in target[first : first + 1 + rng.integers(3)]:
             cost = noise.copy()
@@ -117,7 +182,7 @@ class _Matchings:
     def _rematch_rounds(self) -> None:
         """One round after another, choose every UAV's target afresh."""
         uavs, route, flown_s = self._uavs[:, None], self._route, self._times_s()
-        for round_ in range(self._stages.rounds):
+        for round_ in range(self._times.rounds):
             if self._must_stop():
                 return
             legs = {round_: (self._targets, route[round_ + 1, :, None])}
@@ -131,7 +196,7 @@ class _Matchings:
 
     def _swap_futures(self) -> None:
         """From the last round back, let the UAVs trade all their targets from that round on."""
-        uavs, route, last, flown_s = self._uavs[:, None], self._route, self._stages.rounds - 1, self._times_s()
+        uavs, route, last, flown_s = self._uavs[:, None], self._route, self._times.rounds - 1, self._times_s()
         future = self._option(last, uavs, route[last], route[-1, :, None])
         for round_ in range(last, -1, -1):
             if self._must_stop():
@@ -146,8 +211,8 @@ class _Matchings:
 
     def _option(self, round_: int, uavs: IntArray, starts: IntArray, ends: IntArray) -> Array:
         """Two tables: what each choice adds to the soft total, to first order in the round's sum, and its time."""
-        times_s = np.minimum(self._stages.time_s(round_, uavs, starts, ends), _NEVER_S)
-        self._lookups += _MATCHING_WORK + times_s.size * _REMEMBERED_SHARE
+        times_s = np.minimum(self._times.time_s(round_, uavs, starts, ends), _NEVER_S)
+        self._lookups += _MATCHING_COST + times_s.size * _REMEMBERED_SHARE
         soft_s = _soft_share_s(times_s, self._round_s(round_), self._softness_s[round_])
         return np.stack([soft_s + self._weights[round_, uavs] * times_s, times_s])
 
@@ -159,15 +224,15 @@ class _Matchings:
 
     def _cost(self) -> float:
         times_s = self._times_s()
-        softness_s = _SOFTNESS[-1] * times_s.max(axis=1)
+        softness_s = PARAMETERS.softness[-1] * times_s.max(axis=1)
         rounds_s = softness_s @ logsumexp(times_s / softness_s[:, None], axis=1)
         return float(rounds_s + np.sum(self._weights * times_s) + self._evenness * times_s.sum(axis=0).max())
 
     def _times_s(self) -> Array:
-        return np.array([self._round_s(round_) for round_ in range(self._stages.rounds)])
+        return np.array([self._round_s(round_) for round_ in range(self._times.rounds)])
 
     def _round_s(self, round_: int) -> Array:
-        return self._stages.time_s(round_, self._uavs, self._route[round_], self._route[round_ + 1])
+        return self._times.time_s(round_, self._uavs, self._route[round_], self._route[round_ + 1])
 
 
 def _soft_share_s(times_s: Array, now_s: Array, softness_s: float) -> Array:

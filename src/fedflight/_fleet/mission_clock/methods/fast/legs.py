@@ -1,4 +1,7 @@
-"""Every UAV's way from each target to the next, and the compiled flight along it."""
+"""The compiled flight along each UAV's legs: when its transfers end, and where it should turn toward the base.
+
+Places are measured from the base. A `radio` is one UAV's (table, altitude, reach), in payloads a second.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._fleet.mission_clock.methods.fast.model import Model
-from fedflight._fleet.mission_clock.methods.fast.motion import Radio, flight_s, radio_of, rate_here, send
+from fedflight._fleet.mission_clock.methods.fast.inputs import CompiledFleet
+from fedflight._fleet.mission_clock.rates import Rates, rate_at
 from fedflight._numerics.compiled import allocating_kernel, routine
 
-# The columns of `Legs.vertices`. A UAV holds at a vertex, then leaves it at its airspeed.
+# The columns of `LegPaths.vertices`. A UAV holds at a vertex, then leaves it at its airspeed.
 X, Y, HOLD, SPEED = range(4)
 # What `linearise` measures: a leg's time, its energy beyond hovering for that long, and the payloads each way.
 TIME, ENERGY, UPLOAD, DOWNLOAD = range(4)
@@ -18,9 +21,21 @@ TIME, ENERGY, UPLOAD, DOWNLOAD = range(4)
 _MUCH_BETTER = 2.0
 _REPAIRS = 30
 _HOLD_BISECTIONS = 30
+Point = tuple[float, float]
+
+# A turn that must be within the radio's reach stays this far inside it.
+_REACH_SHARE = 0.99
+_ROOT_STEPS = 12
+_ROOT_TOLERANCE = 2e-4
+Radio = tuple[Array, float, float]
+
+_STEP_SHARE = 0.15
+_GAUSS_NODE = math.sqrt(0.6)
+# Added to every flight, so that rounding a plan's times cannot raise a very short piece's speed.
+_GRACE_S = 1e-6
 
 
-class Legs(NamedTuple):
+class LegPaths(NamedTuple):
     """Leg n * U + u takes UAV u to its target of round n, or home if n is the number of rounds.
 
     Its vertices are the rows from `first[leg]` up to `first[leg + 1]`, both of its ends among them. `turn[leg]` is
@@ -36,7 +51,7 @@ class Legs(NamedTuple):
         return np.repeat(np.arange(len(self.turn)), np.diff(self.first))
 
 
-class Schedule(NamedTuple):
+class EventTimes(NamedTuple):
     """`start_s` is (round + 1, UAV): the start of each sensing, then the end of the path. `uploaded_s` is (round,)."""
 
     start_s: Array
@@ -45,39 +60,39 @@ class Schedule(NamedTuple):
 
 
 @allocating_kernel
-def lay_knots(model: Model, uav: int, vertices: Array) -> tuple[Array, float]:
+def lay_knots(fleet: CompiledFleet, uav: int, vertices: Array) -> tuple[Array, float]:
     """One leg as rows of time, x and y, two for each vertex, and its energy beyond hovering for as long."""
     knots, time_s, extra_j = np.empty((2 * len(vertices), 3)), 0.0, 0.0
-    powers_w = model.power_w[uav]
+    powers_w = fleet.power_w[uav]
     for k in range(len(vertices)):
         x, y = vertices[k, X], vertices[k, Y]
         knots[2 * k, 0], knots[2 * k, 1], knots[2 * k, 2] = time_s, x, y
         time_s += vertices[k, HOLD]
         knots[2 * k + 1, 0], knots[2 * k + 1, 1], knots[2 * k + 1, 2] = time_s, x, y
         if k + 1 < len(vertices):
-            piece_s = flight_s(vertices[k + 1, X] - x, vertices[k + 1, Y] - y, vertices[k, SPEED], model.wind_mps)
-            place = vertices[k, SPEED] / model.max_speed_mps[uav] * (len(powers_w) - 1)
+            piece_s = flight_s(vertices[k + 1, X] - x, vertices[k + 1, Y] - y, vertices[k, SPEED], fleet.wind_mps)
+            place = vertices[k, SPEED] / fleet.max_speed_mps[uav] * (len(powers_w) - 1)
             entry = min(int(place), len(powers_w) - 2)
             power_w = powers_w[entry] + (place - entry) * (powers_w[entry + 1] - powers_w[entry])
-            time_s, extra_j = time_s + piece_s, extra_j + (power_w - model.hover_w[uav]) * piece_s
+            time_s, extra_j = time_s + piece_s, extra_j + (power_w - fleet.hover_w[uav]) * piece_s
     return knots, extra_j
 
 
 @allocating_kernel
-def finish_s(model: Model, uav: int, radio: Radio, vertices: Array, turn: int, from_s: float) -> float:
+def finish_s(fleet: CompiledFleet, uav: int, radio: Radio, vertices: Array, turn: int, from_s: float) -> float:
     """When a transfer that starts `from_s` into the leg ends.
 
     If it would run on at the leg's end, where the rate is much worse than at `turn`, the hold there grows until it
     does not.
     """
-    knots, rate = lay_knots(model, uav, vertices)[0], rate_here(radio, vertices[turn, X], vertices[turn, Y])
+    knots, rate = lay_knots(fleet, uav, vertices)[0], rate_here(radio, vertices[turn, X], vertices[turn, Y])
     end_s = send(radio, knots, from_s, math.inf, 1.0)[0]
     if end_s <= knots[-1, 0] or rate <= _MUCH_BETTER * rate_here(radio, vertices[-1, X], vertices[-1, Y]):
         return end_s
     short_s, enough_s = vertices[turn, HOLD], max(from_s - knots[2 * turn, 0], 0.0) + 1.001 / rate
     for step in range(_HOLD_BISECTIONS + 1):
         vertices[turn, HOLD] = (short_s + enough_s) / 2 if step < _HOLD_BISECTIONS else enough_s * (1 + 1e-6)
-        knots = lay_knots(model, uav, vertices)[0]
+        knots = lay_knots(fleet, uav, vertices)[0]
         end_s = send(radio, knots, from_s, math.inf, 1.0)[0]
         if end_s <= knots[-1, 0]:
             enough_s = vertices[turn, HOLD]
@@ -87,30 +102,30 @@ def finish_s(model: Model, uav: int, radio: Radio, vertices: Array, turn: int, f
 
 
 @allocating_kernel
-def fly(model: Model, legs: Legs) -> Schedule:
+def fly(fleet: CompiledFleet, legs: LegPaths) -> EventTimes:
     """Every event as soon as it can be. Holds in `legs` grow where a transfer needs it. Failure gives infinity."""
-    rounds, uavs = model.sensing_s.shape
+    rounds, uavs = fleet.sensing_s.shape
     start_s, uploaded_s, energy_j = np.full((rounds + 1, uavs), math.inf), np.zeros(rounds), np.zeros(uavs)
     upload_s = np.zeros(uavs)
     for u in range(uavs):
-        knots, energy_j[u] = lay_knots(model, u, legs.vertices[legs.first[u] : legs.first[u + 1]])
-        start_s[0, u] = model.takeoff_s[u] + knots[-1, 0]
+        knots, energy_j[u] = lay_knots(fleet, u, legs.vertices[legs.first[u] : legs.first[u + 1]])
+        start_s[0, u] = fleet.takeoff_s[u] + knots[-1, 0]
     for n in range(rounds):
-        uploaded_s[n] = _fly_round(model, legs, n, start_s, upload_s)
+        uploaded_s[n] = _fly_round(fleet, legs, n, start_s, upload_s)
         if uploaded_s[n] == math.inf:
             break
         for u in range(uavs):
             leg = (n + 1) * uavs + u
-            knots, extra_j = lay_knots(model, u, legs.vertices[legs.first[leg] : legs.first[leg + 1]])
-            start_s[n + 1, u] = max(start_s[n + 1, u], start_s[n, u] + model.sensing_s[n, u] + knots[-1, 0])
-            energy_j[u] += extra_j + model.uplink_w[u] * upload_s[u]
+            knots, extra_j = lay_knots(fleet, u, legs.vertices[legs.first[leg] : legs.first[leg + 1]])
+            start_s[n + 1, u] = max(start_s[n + 1, u], start_s[n, u] + fleet.sensing_s[n, u] + knots[-1, 0])
+            energy_j[u] += extra_j + fleet.uplink_w[u] * upload_s[u]
     for u in range(uavs):
-        energy_j[u] += model.hover_w[u] * (start_s[rounds, u] - model.takeoff_s[u])
-    return Schedule(start_s, uploaded_s, energy_j)
+        energy_j[u] += fleet.hover_w[u] * (start_s[rounds, u] - fleet.takeoff_s[u])
+    return EventTimes(start_s, uploaded_s, energy_j)
 
 
 @allocating_kernel
-def _fly_round(model: Model, legs: Legs, n: int, start_s: Array, upload_s: Array) -> float:
+def _fly_round(fleet: CompiledFleet, legs: LegPaths, n: int, start_s: Array, upload_s: Array) -> float:
     """When the base has every upload. Leaves the ends of the downloads in `start_s`, and the uploads' lengths."""
     uavs = len(upload_s)
     for _ in range(_REPAIRS):
@@ -118,13 +133,13 @@ def _fly_round(model: Model, legs: Legs, n: int, start_s: Array, upload_s: Array
         for index in range(2 * uavs):
             u, leg = index % uavs, (n + 1) * uavs + index % uavs
             vertices, turn = legs.vertices[legs.first[leg] : legs.first[leg + 1]], legs.turn[leg] - legs.first[leg]
-            begin_s, hold_s = start_s[n, u] + model.sensing_s[n, u], vertices[turn, HOLD]
+            begin_s, hold_s = start_s[n, u] + fleet.sensing_s[n, u], vertices[turn, HOLD]
             if index < uavs:
-                end_s = finish_s(model, u, radio_of(model.uplink, u), vertices, turn, model.training_s[n, u])
-                uploaded_s, upload_s[u] = max(uploaded_s, begin_s + end_s), end_s - model.training_s[n, u]
+                end_s = finish_s(fleet, u, radio_of(fleet.uplink, u), vertices, turn, fleet.training_s[n, u])
+                uploaded_s, upload_s[u] = max(uploaded_s, begin_s + end_s), end_s - fleet.training_s[n, u]
             else:
-                from_s = uploaded_s + model.base_s - begin_s
-                end_s = finish_s(model, u, radio_of(model.downlink, u), vertices, turn, from_s)
+                from_s = uploaded_s + fleet.base_s - begin_s
+                end_s = finish_s(fleet, u, radio_of(fleet.downlink, u), vertices, turn, from_s)
                 # A longer hold may delay this UAV's upload, and with it every download.
                 start_s[n + 1, u], settled = begin_s + end_s, settled and vertices[turn, HOLD] == hold_s
             if end_s == math.inf:
@@ -135,26 +150,26 @@ def _fly_round(model: Model, legs: Legs, n: int, start_s: Array, upload_s: Array
 
 
 @allocating_kernel
-def linearise(model: Model, legs: Legs, schedule: Schedule, free: BoolArray) -> tuple[Array, Array, Array]:
+def linearise(fleet: CompiledFleet, legs: LegPaths, events: EventTimes, free: BoolArray) -> tuple[Array, Array, Array]:
     """The four measures of each leg, their slopes in each `free` value, and three rates.
 
     Shapes are (leg, 4), (vertex, 4, 4) and (leg, 3). Uploads count up to the last of their round, and downloads up to
     the next sensing. The rates are the uplink's when its time ends, and the downlink's when its time starts and ends.
     """
-    uavs = len(model.hover_w)
+    uavs = len(fleet.hover_w)
     measures, slopes = np.zeros((len(legs.turn), 4)), np.zeros((len(legs.vertices), 4, 4))
     rates = np.zeros((len(legs.turn), 3))
     for leg in range(len(legs.turn)):
         n, u, first = leg // uavs - 1, leg % uavs, legs.first[leg]
         vertices, times = legs.vertices[first : legs.first[leg + 1]], (0.0, 0.0, 0.0, 0.0)
         if n >= 0:
-            begin_s = schedule.start_s[n, u] + model.sensing_s[n, u]
-            due_s = schedule.uploaded_s[n] - begin_s
-            times = (model.training_s[n, u], due_s, due_s + model.base_s, schedule.start_s[n + 1, u] - begin_s)
-        knots = lay_knots(model, u, vertices)[0]
-        _add_measures(model, u, vertices, times, 1.0, measures[leg])
+            begin_s = events.start_s[n, u] + fleet.sensing_s[n, u]
+            due_s = events.uploaded_s[n] - begin_s
+            times = (fleet.training_s[n, u], due_s, due_s + fleet.base_s, events.start_s[n + 1, u] - begin_s)
+        knots = lay_knots(fleet, u, vertices)[0]
+        _add_measures(fleet, u, vertices, times, 1.0, measures[leg])
         for k in range(3):
-            rates[leg, k] = _rate_then(radio_of(model.downlink if k else model.uplink, u), knots, times[k + 1])
+            rates[leg, k] = _rate_then(radio_of(fleet.downlink if k else fleet.uplink, u), knots, times[k + 1])
         for k in range(len(vertices)):
             for column in range(4):
                 if free[first + k, column]:
@@ -162,18 +177,18 @@ def linearise(model: Model, legs: Legs, schedule: Schedule, free: BoolArray) -> 
                     low = value if column == HOLD else value - step
                     for moved, sign in ((value + step, 1.0), (low, -1.0)):
                         vertices[k, column] = moved
-                        _add_measures(model, u, vertices, times, sign / (value + step - low), slopes[first + k, column])
+                        _add_measures(fleet, u, vertices, times, sign / (value + step - low), slopes[first + k, column])
                     vertices[k, column] = value
     return measures, slopes, rates
 
 
 @allocating_kernel
-def _add_measures(model: Model, uav: int, vertices: Array, times: tuple, weight: float, total: Array) -> None:
-    knots, extra_j = lay_knots(model, uav, vertices)
+def _add_measures(fleet: CompiledFleet, uav: int, vertices: Array, times: tuple, weight: float, total: Array) -> None:
+    knots, extra_j = lay_knots(fleet, uav, vertices)
     total[TIME] += weight * knots[-1, 0]
     total[ENERGY] += weight * extra_j
-    total[UPLOAD] += weight * send(radio_of(model.uplink, uav), knots, times[0], times[1], math.inf)[1]
-    total[DOWNLOAD] += weight * send(radio_of(model.downlink, uav), knots, times[2], times[3], math.inf)[1]
+    total[UPLOAD] += weight * send(radio_of(fleet.uplink, uav), knots, times[0], times[1], math.inf)[1]
+    total[DOWNLOAD] += weight * send(radio_of(fleet.downlink, uav), knots, times[2], times[3], math.inf)[1]
 
 
 @routine
@@ -181,9 +196,190 @@ def _rate_then(radio: Radio, knots: Array, time_s: float) -> float:
     for k in range(1, len(knots)):
         if knots[k - 1, 0] <= time_s < knots[k, 0]:
             left = (knots[k, 0] - time_s) / (knots[k, 0] - knots[k - 1, 0])
-            x, y = (
-                knots[k, 1] + left * (knots[k - 1, 1] - knots[k, 1]),
-                knots[k, 2] + left * (knots[k - 1, 2] - knots[k, 2]),
-            )
+            x = knots[k, 1] + left * (knots[k - 1, 1] - knots[k, 1])
+            y = knots[k, 2] + left * (knots[k - 1, 2] - knots[k, 2])
             return rate_here(radio, x, y)
     return rate_here(radio, knots[-1, 1], knots[-1, 2])
+
+
+@allocating_kernel
+def best_turns(
+    fleet: CompiledFleet,
+    places_m: Array,
+    detour_m: Array,
+    closest_m: Array,
+    speed_mps: Array,
+    rounds: IntArray,
+    uavs: IntArray,
+    starts: IntArray,
+    ends: IntArray,
+) -> Array:
+    """The quickest way along each leg with one turn toward the base, if its UAV waits for no other.
+
+    Each row has the duration, the turning point's x and y, and the hold there.
+    A leg runs from the end of sensing to the next target, with the next download done. `detour_m` is what closed
+    airspace adds between two places, and `closest_m` is the nearest to the base that each UAV can get.
+    """
+    turns, knots = np.empty((len(uavs), 4)), np.empty((3, 3))
+    for leg, uav in enumerate(uavs):
+        i, j, uplink = starts[leg], ends[leg], radio_of(fleet.uplink, uav)
+        start, end = (places_m[i, 0], places_m[i, 1]), (places_m[j, 0], places_m[j, 1])
+        reach_m = min(fleet.uplink.reach_m[uav], fleet.downlink.reach_m[uav])
+        from_m, to_m, deepest_m = math.hypot(*start), math.hypot(*end), closest_m[uav]
+        highest_m = min(from_m, to_m if to_m <= reach_m else deepest_m + _REACH_SHARE * (reach_m - deepest_m))
+        tail_s = fleet.base_s + _download_s(radio_of(fleet.downlink, uav), knots, end, deepest_m, speed_mps[uav])
+        way = (start, end, speed_mps[uav], fleet.wind_mps, detour_m[i, j] / speed_mps[uav])
+        window = (fleet.training_s[rounds[leg], uav], tail_s)
+        hold_s = _turn_in_time(uplink, knots, way, window, deepest_m, max(highest_m, deepest_m))
+        turns[leg, 0], turns[leg, 3] = knots[2, 0] + hold_s, hold_s
+        turns[leg, 1], turns[leg, 2] = knots[1, 1], knots[1, 2]
+    return turns
+
+
+@routine
+def _download_s(downlink: Radio, knots: Array, end: Point, deepest_m: float, speed_mps: float) -> float:
+    """How long before it reaches `end` a UAV that comes straight from the base must start its download."""
+    to_m = math.hypot(*end)
+    knots[0, 0], knots[0, 1], knots[0, 2] = 0.0, to_m, 0.0
+    knots[1, 0], knots[1, 1], knots[1, 2] = max(to_m - deepest_m, 0.0) / speed_mps, deepest_m, 0.0
+    return send(downlink, knots[:2], 0.0, math.inf, 1.0)[0]
+
+
+@routine
+def _turn_in_time(
+    uplink: Radio, knots: Array, way: tuple, window: tuple[float, float], deepest_m: float, highest_m: float
+) -> float:
+    """Leaves in `knots` the shallowest turn that completes the upload in time, and gives the hold that it needs."""
+    high_m, high = highest_m, _surplus(uplink, knots, way, window, highest_m)
+    if high >= 0:
+        return 0.0
+    # Hovering would make up the lack in a known time. Flying for that long is no worse, so it brackets the root.
+    rate = rate_here(uplink, knots[1, 1], knots[1, 2])
+    lack_s = (-high / rate if rate > 0 else math.inf) + max(window[0] + window[1] - knots[2, 0], 0.0)
+    low_m = max(deepest_m, highest_m - way[2] * (knots[2, 0] + lack_s) / 2)
+    low = _surplus(uplink, knots, way, window, low_m)
+    if low < 0 and low_m > deepest_m:
+        high_m, high, low_m = low_m, low, deepest_m
+        low = _surplus(uplink, knots, way, window, low_m)
+    if low < 0:
+        idle_s = max(window[0] - knots[1, 0], 0.0) + max(window[1] - knots[2, 0] + knots[1, 0], 0.0)
+        sent = send(uplink, knots, min(window[0], knots[1, 0]), max(knots[2, 0] - window[1], knots[1, 0]), math.inf)[1]
+        return idle_s + max(1 - sent, 0.0) / max(rate_here(uplink, knots[1, 1], knots[1, 2]), 1e-30)
+    for _ in range(_ROOT_STEPS):
+        # False position needs a slope, and there is none while no bit flows.
+        middle_m = low_m + (high_m - low_m) * (low / (low - high) if high > -1 else 0.5)
+        middle = _surplus(uplink, knots, way, window, middle_m)
+        if abs(middle) < _ROOT_TOLERANCE:
+            break
+        if middle > 0:
+            low_m, low = middle_m, middle
+        else:
+            high_m, high = middle_m, middle
+    return 0.0
+
+
+@routine
+def _surplus(uplink: Radio, knots: Array, way: tuple, window: tuple[float, float], radius_m: float) -> float:
+    """Lays in `knots` the way that turns `radius_m` from the base, and gives its uploads in time, less one."""
+    start, end, speed_mps, wind_mps, detour_s = way
+    before_m, after_m = max(math.hypot(*start) - radius_m, 0.0), max(math.hypot(*end) - radius_m, 0.0)
+    # As for a ray that a mirror reflects, the turn divides the way across in the ratio of the ways in and out.
+    share = before_m / (before_m + after_m) if before_m + after_m > 0 else 0.5
+    x, y = start[0] + share * (end[0] - start[0]), start[1] + share * (end[1] - start[1])
+    if math.hypot(x, y) > radius_m:
+        inward = radius_m / math.hypot(x, y)
+        x, y = x * inward, y * inward
+    turn_s = flight_s(x - start[0], y - start[1], speed_mps, wind_mps) + share * detour_s
+    end_s = turn_s + flight_s(end[0] - x, end[1] - y, speed_mps, wind_mps) + (1 - share) * detour_s
+    knots[0, 0], knots[0, 1], knots[0, 2] = 0.0, start[0], start[1]
+    knots[1, 0], knots[1, 1], knots[1, 2] = turn_s, x, y
+    knots[2, 0], knots[2, 1], knots[2, 2] = end_s, end[0], end[1]
+    return send(uplink, knots, window[0], end_s - window[1], math.inf)[1] - 1
+
+
+@allocating_kernel
+def radio_of(rates: Rates, uav: int) -> Radio:
+    return rates.table[uav], rates.altitude_m[uav], rates.reach_m[uav]
+
+
+@routine
+def flight_s(east_m: float, north_m: float, airspeed_mps: float, wind_mps: tuple[float, float]) -> float:
+    """`Aircraft.leg_time_s`, for an airspeed that beats the wind."""
+    square = east_m**2 + north_m**2
+    if square == 0:
+        return 0.0
+    along = east_m * wind_mps[0] + north_m * wind_mps[1]
+    surplus = airspeed_mps**2 - wind_mps[0] ** 2 - wind_mps[1] ** 2
+    return square / (math.sqrt(along**2 + surplus * square) + along) + _GRACE_S
+
+
+@routine
+def rate_here(radio: Radio, x: float, y: float) -> float:
+    table, altitude_m, reach_m = radio
+    ground_m = math.sqrt(x * x + y * y)
+    return rate_at(table, altitude_m, ground_m) if ground_m <= reach_m else 0.0
+
+
+@routine
+def send(radio: Radio, knots: Array, from_s: float, to_s: float, need: float) -> tuple[float, float]:
+    """The time at which `need` has flowed since `from_s`, or `to_s` if it has not by then, and the amount that flowed.
+
+    `knots` has rows of time, x and y. The UAV flies straight between them, and hovers at the last for ever.
+    """
+    sent = 0.0
+    for k in range(len(knots)):
+        is_last = k == len(knots) - 1
+        begin_s, x, y = knots[k, 0], knots[k, 1], knots[k, 2]
+        finish_s = math.inf if is_last else knots[k + 1, 0]
+        low_s, high_s = max(from_s, begin_s) - begin_s, min(to_s, finish_s) - begin_s
+        if not low_s < high_s:
+            continue
+        if is_last or (knots[k + 1, 1] == x and knots[k + 1, 2] == y):
+            rate = rate_here(radio, x, y)
+            gained = rate * (high_s - low_s) if rate > 0 else 0.0
+            done_s = low_s + (need - sent) / rate if gained >= need - sent else math.inf
+        else:
+            vx, vy = (knots[k + 1, 1] - x) / (finish_s - begin_s), (knots[k + 1, 2] - y) / (finish_s - begin_s)
+            done_s, gained = _send_in_flight(radio, x, y, vx, vy, low_s, high_s, need - sent)
+        if done_s < math.inf:
+            return begin_s + done_s, need
+        sent += gained
+    return to_s, sent
+
+
+@routine
+def _send_in_flight(
+    radio: Radio, x: float, y: float, vx: float, vy: float, low_s: float, high_s: float, need: float
+) -> tuple[float, float]:
+    """As `send`, for one straight piece, except that the time is infinite if `need` is not met."""
+    table, altitude_m, reach_m = radio
+    speed = math.sqrt(vx * vx + vy * vy)
+    nearest_s, aside_m = -(x * vx + y * vy) / speed**2, abs(x * vy - y * vx) / speed
+    if aside_m >= reach_m:
+        return math.inf, 0.0
+    half_s = math.sqrt(reach_m**2 - aside_m**2) / speed
+    # From here on, positions are metres along the line from its point nearest the base.
+    at_m, end_m = max(low_s - nearest_s, -half_s) * speed, min(high_s - nearest_s, half_s) * speed
+    sent = 0.0
+    while at_m < end_m:
+        step_m = _STEP_SHARE * math.sqrt(at_m**2 + aside_m**2 + altitude_m**2)
+        next_m = min(end_m, at_m + step_m, 0.0 if at_m < 0 else math.inf)
+        gained = _integral(table, altitude_m, aside_m, at_m, next_m) / speed
+        if sent + gained >= need:
+            done_m = at_m + (next_m - at_m) * (need - sent) / gained
+            for _ in range(3):
+                lacking = (need - sent) * speed - _integral(table, altitude_m, aside_m, at_m, done_m)
+                rate = rate_at(table, altitude_m, math.sqrt(done_m**2 + aside_m**2))
+                done_m = min(max(done_m + lacking / max(rate, 1e-300), at_m), next_m)
+            return nearest_s + done_m / speed, need
+        sent, at_m = sent + gained, next_m
+    return math.inf, sent
+
+
+@routine
+def _integral(table: Array, altitude_m: float, aside_m: float, from_m: float, to_m: float) -> float:
+    middle_m, half_m, total = (from_m + to_m) / 2, (to_m - from_m) / 2, 0.0
+    for node in range(-1, 2):
+        along_m = middle_m + node * _GAUSS_NODE * half_m
+        total += (5 if node else 8) * rate_at(table, altitude_m, math.sqrt(along_m**2 + aside_m**2))
+    return total * half_m / 9

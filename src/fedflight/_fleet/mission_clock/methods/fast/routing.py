@@ -6,16 +6,20 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._fleet.mission_clock.methods.fast.legs import HOLD, SPEED, Legs, Schedule, finish_s, lay_knots
-from fedflight._fleet.mission_clock.methods.fast.model import Model
-from fedflight._fleet.mission_clock.methods.fast.motion import radio_of
-from fedflight._fleet.mission_clock.methods.fast.places import Places
-from fedflight._fleet.mission_clock.methods.fast.stages import Stages
+from fedflight._fleet.mission_clock.methods.fast.assignment import RoundTimes
+from fedflight._fleet.mission_clock.methods.fast.inputs import PARAMETERS, CompiledFleet, Places
+from fedflight._fleet.mission_clock.methods.fast.legs import (
+    HOLD,
+    SPEED,
+    EventTimes,
+    LegPaths,
+    finish_s,
+    lay_knots,
+    radio_of,
+)
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
 
-# A turn is more for the autopilot to hold, so it must save at least this share of its leg's time.
-_WORTHWHILE = 5e-4
 _SAME_VELOCITY = 1e-6
 _SAME_PLACE_M = 1e-3
 
@@ -25,19 +29,21 @@ Leg = tuple[Array, int]
 class LegBuilder:
     """Lays the legs for a choice of targets. UAVs that `loiter` keep flying while they wait, as it draws less power."""
 
-    def __init__(self, model: Model, places: Places, stages: Stages, speed_mps: Array, loiter: BoolArray) -> None:
-        self._model, self._places, self._stages = model, places, stages
-        self._speed_mps, self._loiter, self._reach_m = speed_mps, loiter, model.reach_m
+    def __init__(
+        self, fleet: CompiledFleet, places: Places, times: RoundTimes, speed_mps: Array, loiter: BoolArray
+    ) -> None:
+        self._fleet, self._places, self._times = fleet, places, times
+        self._speed_mps, self._loiter, self._reach_m = speed_mps, loiter, fleet.reach_m
 
-    def legs(self, target: IntArray, must_stop: Callable[[], bool]) -> Legs | None:
+    def legs(self, target: IntArray, must_stop: Callable[[], bool]) -> LegPaths | None:
         """None if it had to stop."""
         places, (rounds, uavs) = self._places, np.indices(target.shape).reshape(2, -1)
         starts, ends = target.ravel(), np.vstack([target[1:], places.home]).ravel()
         # A UAV that flies the same leg in several rounds has it laid once.
-        traits = np.column_stack([uavs, starts, ends, self._model.training_s.ravel()])
+        traits = np.column_stack([uavs, starts, ends, self._fleet.training_s.ravel()])
         _, distinct, copy_of = np.unique(traits, axis=0, return_index=True, return_inverse=True)
         rounds, uavs, starts, ends = rounds[distinct], uavs[distinct], starts[distinct], ends[distinct]
-        turns = self._stages.turns(rounds, uavs, starts, ends)
+        turns = self._times.turns(rounds, uavs, starts, ends)
         starts_m, turns_m, ends_m = places.points_m[starts], turns[:, 1:3], places.points_m[ends]
         for place_m in (starts_m, ends_m):
             np.copyto(turns_m, place_m, where=np.hypot(*(turns_m - place_m).T)[:, None] < _SAME_PLACE_M)
@@ -54,7 +60,9 @@ class LegBuilder:
         legs = [self._way_out(uav, first) for uav, first in enumerate(target[0])]
         legs += [laid[index] for index in copy_of.ravel()]
         first = np.cumsum([0] + [len(vertices) for vertices, _ in legs])
-        return Legs(np.concatenate([vertices for vertices, _ in legs]), first, first[:-1] + [turn for _, turn in legs])
+        return LegPaths(
+            np.concatenate([vertices for vertices, _ in legs]), first, first[:-1] + [turn for _, turn in legs]
+        )
 
     def _way_out(self, uav: int, target: int) -> Leg:
         way_m = self._places.router.way_m(*self._places.points_m[[self._places.home[uav], target]])
@@ -72,11 +80,8 @@ class LegBuilder:
         for point_m in np.unique(places.router.nearest_open(np.array(points_m)), axis=0):
             there_m, back_m = places.router.way_m(start_m, point_m), places.router.way_m(point_m, end_m)
             if there_m is not None and back_m is not None:
-                for hold in {0.0, hold_s}:
-                    yield (
-                        self._vertices(uav, np.vstack([there_m, back_m[1:]]), len(there_m) - 1, hold),
-                        len(there_m) - 1,
-                    )
+                way_m, turn = np.vstack([there_m, back_m[1:]]), len(there_m) - 1
+                yield from ((self._vertices(uav, way_m, turn, hold), turn) for hold in {0.0, hold_s})
 
     def _quickest(self, round_: int, uav: int, choices: list[Leg], start_m: Array, end_m: Array) -> Leg:
         """The best of `choices`, unless the direct way is about as good."""
@@ -90,17 +95,18 @@ class LegBuilder:
         turn = inner if min(range_m[inner], range_m[-1]) < self._reach_m[uav] else int(np.argmin(range_m))
         direct = self._vertices(uav, way_m, 0, 0.0), turn
         times_s = [self._alone_s(round_, uav, leg) for leg in choices]
-        direct_s = self._alone_s(round_, uav, direct) * (1 + _WORTHWHILE if self._loiter[uav] else 1 - _WORTHWHILE)
+        margin = PARAMETERS.least_saving if self._loiter[uav] else -PARAMETERS.least_saving
+        direct_s = self._alone_s(round_, uav, direct) * (1 + margin)
         return choices[np.argmin(times_s)] if min(times_s, default=math.inf) < direct_s else direct
 
     def _alone_s(self, round_: int, uav: int, leg: Leg) -> float:
         """The leg's time if the base waited for no other UAV. Infinite if it has nowhere to wait within reach."""
-        model, (vertices, turn) = self._model, leg
+        fleet, (vertices, turn) = self._fleet, leg
         if min(np.hypot(*vertices[turn, :2]), np.hypot(*vertices[-1, :2])) >= self._reach_m[uav]:
             return math.inf
-        time_s = finish_s(model, uav, radio_of(model.uplink, uav), vertices, turn, model.training_s[round_, uav])
-        time_s = finish_s(model, uav, radio_of(model.downlink, uav), vertices, turn, time_s + model.base_s)
-        return max(time_s, lay_knots(model, uav, vertices)[0][-1, 0])
+        time_s = finish_s(fleet, uav, radio_of(fleet.uplink, uav), vertices, turn, fleet.training_s[round_, uav])
+        time_s = finish_s(fleet, uav, radio_of(fleet.downlink, uav), vertices, turn, time_s + fleet.base_s)
+        return max(time_s, lay_knots(fleet, uav, vertices)[0][-1, 0])
 
     def _vertices(self, uav: int, points_m: Array, turn: int, hold_s: float) -> Array:
         vertices = np.zeros((len(points_m), 4))
@@ -109,12 +115,14 @@ class LegBuilder:
         return vertices
 
 
-def as_decisions(problem: Problem, model: Model, target: IntArray, legs: Legs, schedule: Schedule) -> Decisions:
-    paths = [_path(model, legs, schedule, uav) for uav in range(problem.uavs)]
+def as_decisions(
+    problem: Problem, fleet: CompiledFleet, target: IntArray, legs: LegPaths, events: EventTimes
+) -> Decisions:
+    paths = [_path(fleet, legs, events, uav) for uav in range(problem.uavs)]
     every_round, base = np.ones((problem.rounds, 1)), problem.scenario.base
     return Decisions(
         target=target,
-        sensing_start_s=schedule.start_s[:-1],
+        sensing_start_s=events.start_s[:-1],
         sensing_power_w=every_round * problem.max_sensing_power_w,
         cpu_hz=every_round * problem.max_cpu_hz,
         uplink_power_w=every_round * problem.max_power_w,
@@ -125,15 +133,15 @@ def as_decisions(problem: Problem, model: Model, target: IntArray, legs: Legs, s
     )
 
 
-def _path(model: Model, legs: Legs, schedule: Schedule, uav: int) -> Array:
+def _path(fleet: CompiledFleet, legs: LegPaths, events: EventTimes, uav: int) -> Array:
     """One UAV's rows of time, x and y, without the knots at which its velocity stays the same."""
-    begins_s = np.append(model.takeoff_s[uav], schedule.start_s[:-1, uav] + model.sensing_s[:, uav])
-    own = range(uav, len(legs.turn), len(model.hover_w))
+    begins_s = np.append(fleet.takeoff_s[uav], events.start_s[:-1, uav] + fleet.sensing_s[:, uav])
+    own = range(uav, len(legs.turn), len(fleet.hover_w))
     parts = [
-        lay_knots(model, uav, legs.vertices[legs.first[leg] : legs.first[leg + 1]])[0] + np.array([begin_s, 0, 0])
+        lay_knots(fleet, uav, legs.vertices[legs.first[leg] : legs.first[leg + 1]])[0] + np.array([begin_s, 0, 0])
         for leg, begin_s in zip(own, begins_s, strict=True)
     ]
-    knots = np.vstack([*parts, [schedule.start_s[-1, uav], *parts[-1][-1, 1:]]])
+    knots = np.vstack([*parts, [events.start_s[-1, uav], *parts[-1][-1, 1:]]])
     knots = knots[np.append(True, np.diff(knots[:, 0]) > 1e-8)]
     velocity_mps = np.diff(knots[:, 1:], axis=0) / np.diff(knots[:, :1], axis=0)
     change_mps = np.hypot(*np.diff(velocity_mps, axis=0).T)

@@ -1,0 +1,117 @@
+"""What the solver works from: its parameters, and the problem at full power and clock with the base at the origin."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fedflight._core.arrays import Array
+from fedflight._fleet.mission_clock.problem import Problem
+from fedflight._fleet.mission_clock.rates import Rates, tabulate
+from fedflight._physics.router import router_of
+
+# Plans send this much more and spend this much less than they may, since their tables differ a little from `check`.
+SPARE = 5e-5
+_POWER_ENTRIES = 4097
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """How the solver searches. Work is counted in legs worked out, and a pair is the fewest and the most."""
+
+    attempt_work: int = 1_000  # Of all attempts together.
+    # For each attempt, once a battery binds: the weight of the greatest of the UAVs' own totals.
+    evenness: tuple[float, ...] = (0.0, 0.3, 1.0, 0.1)
+    worth_polishing: float = 0.03  # A start within this share of the quickest is polished.
+    least_gain: float = 0.005  # The share of the mission that an attempt must save, to earn another.
+    cruise_speeds: int = 33  # Tried for a UAV that is short of energy.
+    least_saving: float = 5e-4  # The share of its leg's time that a turn must save.
+
+    softness: tuple[float, ...] = (0.03, 0.015, 0.008, 0.004, 0.002, 0.001)  # Of a round's maximum, as its share.
+    sweeps: int = 3  # Over all rounds, at each softness.
+    restarts: int = 12
+    assignment_work: int = 3_000_000
+    restart_work: int = 250_000
+    many_pairs: int = 100_000  # Past this many of UAV x target, a first choice takes the way home for the way out.
+
+    polish_work: int = 40_000
+    polish_steps: tuple[int, int] = (8, 36)
+    first_trust: float = 0.1  # The trust region, as a share of each value's size.
+    last_trust: float = 1e-3
+    trust_growth: float = 1.3
+    trust_shrinkage: float = 0.5
+    settled: float = 5e-5  # The polish ends when a step promises less than this share.
+    overspend_weight: float = 100.0  # Seconds of mission that weigh as much as a second of hover beyond a battery.
+    inertia: float = 0.01  # A slight pull toward no move, so that legs which hold nothing up stay as they are.
+
+
+PARAMETERS = Parameters()
+
+
+class CompiledFleet(NamedTuple):
+    """The fleet for compiled code. `sensing_s` and `training_s` are (round, UAV), and the rest lead with the UAV.
+
+    `power_w` is tabulated at even airspeeds from zero to the top. `budget_j` is what is left for propulsion and upload.
+    """
+
+    uplink: Rates
+    downlink: Rates
+    sensing_s: Array
+    training_s: Array
+    base_s: float
+    wind_mps: tuple[float, float]
+    max_speed_mps: Array
+    power_w: Array
+    hover_w: Array
+    uplink_w: Array
+    budget_j: Array
+    takeoff_s: Array
+    landing_s: Array
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        uplink, downlink = (tabulate(link, link.bits * (1 + SPARE)) for link in problem.full_power_links())
+        speeds_mps = np.linspace(0, problem.max_speed_mps, _POWER_ENTRIES, axis=1)
+        sensing_j = problem.max_sensing_power_w * problem.least_sensing_s.sum(axis=0)
+        training_j = problem.capacitance * problem.cycles.sum(axis=0) * problem.max_cpu_hz**2
+        return cls(
+            uplink._replace(reach_m=uplink.reach_m * (1 - 1e-9)),
+            downlink._replace(reach_m=downlink.reach_m * (1 - 1e-9)),
+            np.ascontiguousarray(problem.least_sensing_s),
+            np.ascontiguousarray(problem.least_training_s),
+            problem.least_base_s,
+            (float(problem.wind_mps[0]), float(problem.wind_mps[1])),
+            problem.max_speed_mps,
+            problem.power_w(speeds_mps),
+            problem.hover_power_w,
+            problem.max_power_w,
+            problem.usable_battery_j * (1 - SPARE) - problem.takeoff_j - problem.landing_j - sensing_j - training_j,
+            problem.takeoff_s,
+            problem.landing_s,
+        )
+
+    @property
+    def reach_m(self) -> Array:
+        """How far from the base each UAV can both upload and download."""
+        return np.minimum(self.uplink.reach_m, self.downlink.reach_m)
+
+    @property
+    def least_speed_mps(self) -> Array:
+        """The slowest that plans fly: a little above the wind, so that they can fly in any direction."""
+        wind_mps = np.hypot(*self.wind_mps)
+        return wind_mps + 0.05 * (self.max_speed_mps - wind_mps)
+
+
+class Places:
+    """The places that legs join, as in the problem, and the `router` that finds the legal ways between them.
+
+    `detour_m` is (place, place): what closed airspace adds to the straight way, or infinity if there is no way.
+    `anchor_m` is (UAV, 2): the nearest to the base that each can get.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.points_m, self.home = problem.places_m - problem.base_m, problem.home
+        self.router = router_of(problem.scenario.airspace, origin_m=problem.base_m)
+        straight_m = np.linalg.norm(self.points_m[:, None] - self.points_m, axis=-1)
+        self.detour_m = self.router.lengths(self.points_m) - straight_m
+        self.anchor_m = self.router.nearest_reachable(self.points_m[self.home], np.zeros((1, 2)))
