@@ -4,17 +4,10 @@ from pathlib import Path
 from statistics import median
 
 import fedflight
-from fedflight._flying_server.explain import floor_parts_j
-from fedflight._flying_server.problem import Problem
 
 CASES = Path(__file__).parent / "cases"
 RACES = [*((f"flying-server/paper-q{number}", "eco") for number in range(1, 6)), ("fleet/paper-20", "t-opt")]
 FAST_RUNS = 5
-
-
-def floor(scenario: fedflight.Scenario) -> float:
-    """A fleet has none, so its whole latency is shown."""
-    return sum(floor_parts_j(Problem(scenario)).values()) if scenario.kind == "flying-server" else 0.0
 
 
 def race(case: str, method: str) -> str:
@@ -24,8 +17,9 @@ def race(case: str, method: str) -> str:
     fedflight.plan(scenario)
     runs = [fedflight.plan(scenario) for _ in range(FAST_RUNS)]
     fast_s, paper = median(run.solve_seconds for run in runs), fedflight.plan(scenario, method)
+    floor = paper.floor if scenario.kind == "flying-server" else 0.0  # A fleet's whole latency is shown.
     excess = [
-        f"{result.objective - floor(scenario):.3f} {result.verdict.unit}" + " (infeasible)" * (not result.feasible)
+        f"{result.objective - floor:.3f} {result.verdict.unit}" + " (infeasible)" * (not result.feasible)
         for result in (runs[0], paper)
     ]
     times = [f"{fast_s:.3f} s", f"{paper.solve_seconds:.1f} s", f"{paper.solve_seconds / fast_s:.0f}"]

@@ -132,7 +132,7 @@ def test_design_refuses_a_users_file_before_any_run(tmp_path, name):
 
 @pytest.mark.parametrize("output", ["farm.csv/plan.json", "."])
 def test_plan_refuses_an_impossible_output_before_it_plans(cli, project, monkeypatch, output):
-    monkeypatch.setattr("fedflight._api.planning.plan", never)
+    monkeypatch.setattr("fedflight.plan", never)
     assert cli("plan", "s.toml", "-o", output)[0] == 2
 
 

@@ -9,10 +9,8 @@ from pathlib import Path
 import pytest
 
 import fedflight
-from fedflight._cli import commands
-from fedflight._cli.main import build_app
+from fedflight._cli.main import COMMANDS, build_app
 from fedflight._core.places import Place, SiteTable
-from fedflight._core.plugins import choices
 from fedflight._core.schema import Table
 
 LISTING = Path(__file__).with_name("surface.txt")
@@ -26,8 +24,8 @@ RETURNED = (
     "_core.search.Progress",
     "_core.verdict.LimitUse",
     "_export.files.Exported",
-    "_missions.estimates.Share",
-    "_missions.estimates.Spread",
+    "_missions.monte_carlo.Share",
+    "_missions.monte_carlo.Spread",
     "_missions.monte_carlo.Simulation",
     "_training.history.History",
     "_training.record.RoundRecord",
@@ -62,9 +60,8 @@ def exported(package):
 
 
 def flags():
-    names = choices(commands.__name__)
-    app = build_app(names)
-    for name in names:
+    app = build_app()
+    for name in sorted(command.__name__ for command in COMMANDS):
         for argument in app[name].assemble_argument_collection(default_parameter=app.default_parameter):
             default = "" if argument.field_info.required else f" = {argument.field_info.default!r}"
             yield f"fedflight {name} {' '.join(argument.names)}{default}"

@@ -7,8 +7,7 @@ from support import CASES
 from support.field_plans import IDS, fleet_plan, server_plan
 
 import fedflight
-from fedflight._missions.estimates import Share
-from fedflight._missions.monte_carlo import sample_losses
+from fedflight._missions.monte_carlo import Share, sample_losses
 from fedflight._missions.solution import outcome_of
 
 FADING = {"radio.fading": {"k_factor": "10 dB"}}

@@ -10,7 +10,7 @@ from support import CASES, ROOT
 from support.sweeps import RACE, overhead, read_results, small_sweep
 
 import fedflight
-from fedflight._report.sweep_charts import mean_and_margin
+from fedflight._report.sweep_page import mean_and_margin
 from fedflight._studies.sweep.study import Study
 
 RACE_COMMAND = ("sweep", "sweep.toml", "-o", "out", "--method", "my_scheduler:nearest_first", "--workers", "0")

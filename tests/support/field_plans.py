@@ -3,7 +3,7 @@
 import numpy as np
 
 import fedflight
-from fedflight._api.result import as_result
+from fedflight._api.planning import as_result
 from fedflight._missions.loading import score
 from support import CASES
 

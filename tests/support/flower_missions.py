@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 import fedflight
-from fedflight._api.result import as_result
+from fedflight._api.planning import as_result
 from fedflight._missions.loading import score
 from support import CASES, ROOT
 from support.training import waves

@@ -3,7 +3,7 @@
 import tomllib
 
 import fedflight
-from fedflight._api.result import as_result
+from fedflight._api.planning import as_result
 from fedflight._missions.loading import score
 
 TEXT = """

@@ -3,7 +3,7 @@
 import numpy as np
 
 import fedflight
-from fedflight._api.result import as_result
+from fedflight._api.planning import as_result
 from fedflight._core.training_settings import TrainingSettings
 from fedflight._missions.loading import score
 from fedflight._plans.timeline import Client, Round, Timeline

@@ -6,13 +6,12 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedflight._api.own_inputs import named_inputs, owner_ids, unless_named
-from fedflight._api.planning import load_plan
-from fedflight._api.result import Result, as_result
+from fedflight._api.planning import Result, as_result, load_plan
+from fedflight._api.training import named_inputs, owner_ids, unless_named
 from fedflight._core.errors import InputError, NoPlanFound
 from fedflight._core.plugins import load_choice
 from fedflight._core.scenario import Scenario
-from fedflight._core.storage import StrPath, write_csv, write_text
+from fedflight._core.storage import StrPath, write_rows, write_text
 from fedflight._files.overrides import Overrides
 from fedflight._files.scenario_file import write_scenario
 from fedflight._missions.kinds import kind_of
@@ -134,18 +133,14 @@ def design(
         copies = save_data(dataset, folder) if data is not None else {}
         copies |= save_split(dataset, folder) if split is not None else {}
         plan = load_plan(plan, overrides=copies)
-        return _written(plan, findings, _trade_off(findings, inputs, plan, test_accuracy), outputs, folder)
-
-
-def _written(plan: Result, findings: "Findings", trade_off: "TradeOff", outputs: Outputs, folder: Path) -> Design:
-    assert findings.chosen is not None and trade_off.words.test_accuracy is not None
-    rows, page = tuple(trade_off.words.rows), trade_off.page()
-    save_plan(outputs, folder / PLAN_FILE, plan)
-    write_scenario(plan.scenario, folder / "scenario.toml")
-    write_csv(folder / "candidates.csv", list(rows[0]), (list(row.values()) for row in rows))
-    write_text(folder / "report.html", page)
+        trade_off = _trade_off(findings, inputs, plan, test_accuracy)
+        rows, page = tuple(trade_off.words.rows), trade_off.page()
+        save_plan(outputs, folder / PLAN_FILE, plan)
+        write_scenario(plan.scenario, folder / "scenario.toml")
+        write_rows(folder / "candidates.csv", rows)
+        write_text(folder / "report.html", page)
     validation = tuple(findings.chosen.accuracies[run] for run in range(findings.runs))
-    return Design(plan, validation, trade_off.words.test_accuracy, findings.finished, folder, rows, trade_off)
+    return Design(plan, validation, test_accuracy, findings.finished, folder, rows, trade_off)
 
 
 def _trade_off(
@@ -188,7 +183,7 @@ def _known(algorithms: Iterable[str]) -> list[str]:
     return names
 
 
-def _require_sane(accuracy: Any, seed: Any, seeds: Any) -> None:
+def _require_sane(accuracy: float, seed: int, seeds: int) -> None:
     is_number = isinstance(accuracy, Real) and not isinstance(accuracy, bool)
     if is_number and 1 < accuracy <= 100:
         raise InputError(f"accuracy = {accuracy:g} is not a fraction. For {accuracy:g}%, write {accuracy / 100:g}.")

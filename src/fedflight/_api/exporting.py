@@ -1,15 +1,18 @@
-"""A plan as files for ground stations, maps and spreadsheets."""
+"""A plan as files for ground stations, maps and spreadsheets, and as a page."""
 
+import os
 from pathlib import Path
 
-from fedflight._api.planning import load_plan
-from fedflight._api.result import PlanSource
-from fedflight._core.storage import StrPath
+from fedflight._api.planning import PlanSource, load_plan
+from fedflight._core.storage import StrPath, write_text
 from fedflight._export.files import Exported, export_texts
+from fedflight._files.overrides import Overrides
 from fedflight._missions.loading import ScenarioSource
 from fedflight._missions.solution import timeline_of
+from fedflight._outputs.formats import PAGE, PLAN_FILE
 from fedflight._outputs.guard import writing
 from fedflight._outputs.missions import save_exports
+from fedflight._training.record import RECORD_FILE, read_record
 
 
 def export(
@@ -31,3 +34,28 @@ def export(
         texts, warnings = export_texts(timeline_of(loaded, "exported"), path, autopilot)
         save_exports(outputs, path, loaded, texts)
         return Exported(tuple(texts), warnings + outputs.take_warnings())
+
+
+def report(
+    source: PlanSource,
+    output: StrPath,
+    *,
+    scenario: ScenarioSource | None = None,
+    overrides: Overrides | None = None,
+    force: bool = False,
+) -> Path:
+    """Write one offline HTML page on a result, a plan file, or a folder that `run` or `train` wrote.
+
+    A folder's page shows its training too. Without `force`, it replaces only an earlier page.
+    """
+    from fedflight._report.mission_page import mission_page  # Matplotlib is slow to import.
+
+    path, record = Path(output), None
+    with writing(path, force) as outputs:
+        if isinstance(source, str | os.PathLike) and (folder := Path(source)).is_dir():
+            source = folder / PLAN_FILE
+            record = read_record(folder) if (folder / RECORD_FILE).exists() else None
+        plan = load_plan(source, scenario, overrides)
+        outputs.claim(path, PAGE)
+        write_text(path, mission_page(plan, record))
+    return path

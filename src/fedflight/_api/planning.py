@@ -1,14 +1,61 @@
-"""Loading, planning and checking."""
+"""Planning a mission, and what can be asked of a plan with no more than NumPy: its check and its risks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
-from fedflight._api.result import PlanSource, Result, as_result
+from numpy.typing import ArrayLike
+
+from fedflight._core.arrays import read_array
+from fedflight._core.errors import InputError
 from fedflight._core.search import DEFAULT_GAP, Progress
+from fedflight._core.storage import StrPath
 from fedflight._core.verdict import Verdict
 from fedflight._files.overrides import Overrides
+from fedflight._flying_server import completion
+from fedflight._flying_server.plan import read_participants
+from fedflight._flying_server.problem import Problem
+from fedflight._flying_server.scenario import FlyingServerScenario
+from fedflight._missions import monte_carlo
 from fedflight._missions.kinds import Method
 from fedflight._missions.loading import ScenarioSource, load_scenario, open_plan
+from fedflight._missions.monte_carlo import Simulation
+from fedflight._missions.solution import Solution
+from fedflight._outputs.guard import writing
+from fedflight._outputs.missions import save_plan
+
+
+class Result(Solution):
+    """A plan with its scenario, its `check` verdict, and how near to the best it is proved to be.
+
+    `objective` and `lower_bound` are joules for a flying server and seconds for a fleet.
+    `decisions` has the plan file's decisions as attributes, in NumPy arrays.
+    """
+
+    def save(self, path: StrPath, *, force: bool = False) -> None:
+        """Write the plan file, unless the plan breaks a limit. Without `force`, it replaces only an earlier plan."""
+        with writing(path, force) as outputs:
+            save_plan(outputs, Path(path), self)
+
+    def __repr__(self) -> str:
+        state = "feasible" if self.feasible else f"{len(self.violations)} violations"
+        gap = "" if self.gap is None else f", gap {self.gap:.3%}"
+        return (
+            f"<Result of {self.method or 'an unknown method'}: {self.objective:.7g} {self.verdict.unit}, {state}{gap}>"
+        )
+
+    def _repr_html_(self) -> str:
+        from fedflight._report.mission_page import notebook_card  # Matplotlib is slow to import.
+
+        return notebook_card(self)
+
+
+def as_result(solution: Solution) -> Result:
+    return Result(**{field.name: getattr(solution, field.name) for field in fields(solution)})
+
+
+PlanSource = StrPath | Mapping[str, Any] | Result
 
 
 def load_plan(source: PlanSource, scenario: ScenarioSource | None = None, overrides: Overrides | None = None) -> Result:
@@ -36,10 +83,52 @@ def plan(
     """
     from fedflight._missions.solve import solve  # Numba is slow to import, and checking does not need it.
 
-    options: dict[str, Any] = {"seed": seed, "gap": gap, "time_limit_s": time_limit_s, "on_progress": on_progress}
-    return as_result(solve(load_scenario(scenario), method, finds_remedies=True, **options))
+    loaded = load_scenario(scenario)
+    return as_result(
+        solve(
+            loaded, method, seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=on_progress, finds_remedies=True
+        )
+    )
 
 
 def check(plan: PlanSource, scenario: ScenarioSource | None = None) -> Verdict:
     """Score a result, a plan file or a mapping of decisions, and list every limit that it breaks."""
     return load_plan(plan, scenario).verdict
+
+
+def complete(
+    scenario: ScenarioSource, stops_m: ArrayLike, participants: Sequence[Any], data_bits: ArrayLike | None = None
+) -> dict[str, Any]:
+    """A flying server's decisions, from a stop and a list of device indices for each round.
+
+    It adds the least powers and hovers, and unless `data_bits` is given, the least data. Legs are straight.
+    Nothing is clipped to a limit, so `check` shows by how much a schedule misses.
+    """
+    scenario = load_scenario(scenario)
+    if not isinstance(scenario, FlyingServerScenario):
+        raise InputError(f"complete serves a flying server, and this is a {scenario.variant}.")
+    problem = Problem(scenario)
+    return completion.complete(
+        problem,
+        read_array(stops_m, "stops_m", (problem.rounds, 2)),
+        read_participants(participants, problem.rounds, problem.devices),
+        None if data_bits is None else read_array(data_bits, "data_bits", (problem.devices,)),
+    ).to_document()
+
+
+def simulate(
+    plan: PlanSource,
+    trials: int = 1000,
+    *,
+    seed: int = 0,
+    gust_mps: float = 0.0,
+    dropout: float = 0.0,
+    scenario: ScenarioSource | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Simulation:
+    """Fly a plan `trials` times under the scenario's fading, and under gusts and dropouts.
+
+    `gust_mps` is the standard deviation of the wind, east and north, about the scenario's steady wind.
+    `dropout` is the chance that a participant is absent from a round. `on_progress` gets trials done and in all.
+    """
+    return monte_carlo.simulate(load_plan(plan, scenario), trials, seed, gust_mps, dropout, on_progress)

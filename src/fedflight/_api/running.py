@@ -6,10 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedflight._api.own_inputs import named_inputs, unless_named
-from fedflight._api.planning import load_plan, plan
-from fedflight._api.result import Result
-from fedflight._api.training import claim_training_files
+from fedflight._api.planning import Result, load_plan, plan
+from fedflight._api.training import claim_training_files, named_inputs, unless_named
 from fedflight._core.scenario import Scenario
 from fedflight._core.search import DEFAULT_GAP, Progress
 from fedflight._core.storage import StrPath, write_text
@@ -19,7 +17,7 @@ from fedflight._fleet.scenario import FleetScenario
 from fedflight._missions.kinds import Method
 from fedflight._missions.learning import dataset_for, federation_for, require_torch
 from fedflight._missions.loading import ScenarioSource, load_scenario
-from fedflight._missions.solution import require_feasible, timeline_of
+from fedflight._missions.solution import require_feasible
 from fedflight._outputs.formats import MISSIONS, PAGE, PLAN, PLAN_FILE
 from fedflight._outputs.guard import writing
 from fedflight._outputs.missions import save_plan
@@ -78,6 +76,7 @@ def run(
         require_feasible(result, "run")
         history = None
         if loaded.training:
+            from fedflight._training.history import write_history
             from fedflight._training.run import run_training
 
             result = load_plan(result, overrides=named_inputs(model=model))
@@ -90,8 +89,6 @@ def run(
         missions, warnings = _mission_texts(result, folder)
         save_plan(outputs, folder / PLAN_FILE, result, missions)
         if history:
-            from fedflight._training.history import write_history
-
             write_history(folder, history)
         write_text(folder / _PAGE_FILE, page)
         trained = ("history.csv", "predictions.csv", "model.safetensors") if history else ()
@@ -117,10 +114,9 @@ def _expected_missions(scenario: Scenario, folder: Path) -> tuple[Path, ...]:
 
 def _mission_texts(result: Result, folder: Path) -> tuple[dict[Path, str], tuple[str, ...]]:
     """A mission that is too long for the autopilot costs a warning, and not the plan and its training."""
-    timeline = timeline_of(result, "exported")
-    if not (timeline.origin and timeline.flights):
+    if not (result.timeline.origin and result.timeline.flights):
         return {}, ()
     try:
-        return export_texts(timeline, folder / _MISSION_FILE)
+        return export_texts(result.timeline, folder / _MISSION_FILE)
     except MissionTooLong as error:
         return {}, (f"No mission file was written. {error}",)

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from fedflight._core.errors import InputError
-from fedflight._core.storage import StrPath, require_folder, write_csv, write_text
+from fedflight._core.storage import StrPath, require_folder, write_rows, write_text
 from fedflight._files.overrides import Overrides
 from fedflight._missions.kinds import Method
 from fedflight._outputs.formats import SWEEP_FILES
 from fedflight._outputs.guard import writing
 from fedflight._studies.runner import OnProgress, Runner
-from fedflight._studies.sweep.results import collect
-from fedflight._studies.sweep.study import Study, SweepSource
+from fedflight._studies.sweep.study import Study, SweepSource, collect
 from fedflight._training.task import UserModel
 
 Methods = Iterable[str | Method] | Mapping[str, str | Method]
@@ -77,7 +76,7 @@ def sweep(
     ) as runner:
         runner.finish((unit for race in study.races() for unit in race.units.values()), study.runs, on_progress)
     rows = tuple(collect(study, runner.stored, folder / "plans"))
-    write_csv(folder / "results.csv", list(rows[0]), (list(row.values()) for row in rows))
+    write_rows(folder / "results.csv", rows)
 
     from fedflight._report.sweep_page import Comparison  # Matplotlib is slow to import, and a refusal must be quick.
 

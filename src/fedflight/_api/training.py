@@ -1,20 +1,24 @@
-"""Training along a plan."""
+"""Training along a plan.
 
+The user's own model, data or split is a value of the scenario if it is a name or a path, and else stays an object.
+"""
+
+import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from fedflight._api.own_inputs import named_inputs, owner_ids, unless_named
-from fedflight._api.planning import load_plan
-from fedflight._api.result import PlanSource, Result
+from fedflight._api.planning import PlanSource, Result, load_plan
 from fedflight._core.errors import InputError
+from fedflight._core.scenario import Scenario
 from fedflight._core.storage import StrPath
 from fedflight._files.overrides import Overrides
-from fedflight._missions.learning import dataset_for, federation_for, require_torch
+from fedflight._missions.learning import client_ids, dataset_for, federation_for, require_torch
 from fedflight._missions.loading import ScenarioSource, load_scenario
+from fedflight._missions.monte_carlo import sample_losses
 from fedflight._missions.solution import timeline_of
 from fedflight._outputs.formats import CHECKPOINT, PLAN, PLAN_FILE, TRAINING_FILES
 from fedflight._outputs.guard import Outputs, writing
@@ -24,6 +28,9 @@ from fedflight._training.task import UserModel
 
 if TYPE_CHECKING:
     from fedflight._training.history import History
+
+Own = TypeVar("Own")
+_CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 def train(
@@ -82,10 +89,8 @@ def train(
 
 def claim_training_files(outputs: Outputs, folder: Path) -> Path:
     """Gives the checkpoint's path."""
-    from fedflight._training.run import CHECKPOINT_FILE
-
-    checkpoint = folder.resolve() / CHECKPOINT_FILE
-    outputs.claim_all(folder, TRAINING_FILES | {CHECKPOINT_FILE: CHECKPOINT})
+    checkpoint = folder.resolve() / _CHECKPOINT_FILE
+    outputs.claim_all(folder, TRAINING_FILES | {_CHECKPOINT_FILE: CHECKPOINT})
     if not CHECKPOINT.describes(checkpoint):
         checkpoint.unlink(missing_ok=True)  # Training would try to resume from it.
     return checkpoint
@@ -98,7 +103,27 @@ def _losses(result: Result, lost: Iterable[tuple[int, int]], outcome: int | None
     if unplanned := listed - uploads:
         raise InputError(f"lost holds {unplanned.pop()}, which is no (round, device index) of an upload in this plan.")
     if outcome is not None:
-        from fedflight._missions.monte_carlo import sample_losses
-
         listed |= sample_losses(result, outcome)
     return frozenset(uploads & listed)
+
+
+def named_inputs(**given: object) -> dict[str, str]:
+    """Overrides of [training] for those that are names or paths."""
+    return {f"training.{key}": os.fspath(value) for key, value in given.items() if isinstance(value, str | os.PathLike)}
+
+
+def unless_named(value: StrPath | Own | None) -> Own | None:
+    """The user's own object, or None for a name or a path."""
+    return None if isinstance(value, str | os.PathLike) else value
+
+
+def owner_ids(split: Sequence[str | int] | None, scenario: Scenario) -> Sequence[str] | None:
+    """`split` has, for each training sample, its device's id or zero-based index."""
+    if split is None:
+        return None
+    owners, ids = np.asarray(split), client_ids(scenario)
+    if owners.dtype.kind not in "iu":
+        return owners.tolist()
+    if (wrong := owners[(owners < 0) | (owners >= len(ids))]).size:
+        raise InputError(f"split holds {wrong[0]}. Use device ids, or indices from 0 to {len(ids) - 1}.")
+    return np.array(ids)[owners].tolist()

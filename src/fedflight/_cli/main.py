@@ -1,4 +1,4 @@
-"""Finds the command, runs it, and turns every error into a message and an exit status."""
+"""Runs a command, and turns every error into a message and an exit status."""
 
 import argparse
 import atexit
@@ -7,23 +7,19 @@ import io
 import logging
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter
 
-from fedflight._cli import commands, output
+from fedflight._cli import output, planning, reporting, studies, training
 from fedflight._core.errors import FedflightError, Infeasible, InputError
-from fedflight._core.plugins import choices
 from fedflight._core.storage import noting_inputs
 from fedflight._outputs.guard import earlier_mission
 
+COMMANDS = (*planning.COMMANDS, training.train, *reporting.COMMANDS, *studies.COMMANDS)
+
 # A last collection of all that Numba and SciPy load would add a fifth to a short command's time.
 atexit.register(gc.freeze)
-
-
-class _Interrupted(FedflightError):
-    exit_status = 130
 
 
 class _Warnings(logging.Handler):
@@ -34,7 +30,7 @@ class _Warnings(logging.Handler):
 _WARNINGS = _Warnings(logging.WARNING)
 
 
-def build_app(names: Sequence[str]) -> App:
+def build_app() -> App:
     app = App(
         name="fedflight",
         help="Plan, prove, train and export federated-learning missions flown by drones.",
@@ -42,8 +38,8 @@ def build_app(names: Sequence[str]) -> App:
         help_format="plaintext",
         suppress_keyboard_interrupt=False,
     )
-    for name in names:
-        app.command(getattr(import_module(f"{commands.__name__}.{name}"), name))
+    for command in COMMANDS:
+        app.command(command)
     return app
 
 
@@ -54,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # An id may not fit the terminal's encoding.
     logging.getLogger("fedflight").addHandler(_WARNINGS)
     try:
-        app = build_app(choices(commands.__name__))
+        app = build_app()
         with noting_inputs():
             status = app(arguments, exit_on_error=False, print_error=False, result_action="return_value") or 0
     except CycloptsError as error:
@@ -64,7 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(InputError(f"{error.filename or 'A file'}: {error.strerror or error}."), arguments)
     except KeyboardInterrupt:
-        return _fail(_Interrupted("Interrupted. Training and studies resume if you run the command again."), arguments)
+        message = "Interrupted. Training and studies resume if you run the command again."
+        return _fail(output.Interrupted(message), arguments)
     finally:
         logging.getLogger("fedflight").removeHandler(_WARNINGS)
     if status and (note := _left_behind(arguments)):

@@ -1,9 +1,19 @@
-"""The arguments that several commands share."""
+"""The arguments that several commands share, and their way to the library's objects."""
 
+import sys
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
+
+from fedflight._core.errors import InputError
+
+if TYPE_CHECKING:
+    from fedflight._files.overrides import Overrides
+    from fedflight._missions.kinds import Method
+    from fedflight._training.task import UserModel
 
 ScenarioFile = Annotated[Path, Parameter(help="A scenario, in TOML.")]
 PlanFile = Annotated[Path, Parameter(help="A plan, in JSON.")]
@@ -28,3 +38,39 @@ ModelName = Annotated[str | None, Parameter(name="--model", help="mlp, cnn, or y
 Gap = Annotated[float, Parameter(help="Stop searching once the plan is proved within this share of the best.")]
 TimeLimit = Annotated[float | None, Parameter(name="--time-limit", help="Stop searching after this many seconds.")]
 Scheduler = Annotated[str | None, Parameter(help="The address of a Dask scheduler to run on.")]
+Workers = Annotated[
+    int | None,
+    Parameter(help="How many local worker processes to start; 0 runs in this process. Default: one for each core."),
+]
+RetryFailed = Annotated[bool, Parameter(help="Run again the runs that are stored as failed.")]
+
+
+def overrides_from(assignments: list[str] | None) -> "Overrides":
+    from fedflight._files.overrides import parse_assignments  # Pydantic is slow to import.
+
+    return parse_assignments(assignments or [])
+
+
+def method_from(name: str) -> "str | Method":
+    return _import_callable(name) if ":" in name else name.lower()
+
+
+def model_from(name: str | None) -> "str | UserModel | None":
+    return _import_callable(name) if name and ":" in name else name
+
+
+def _import_callable(reference: str) -> Callable[..., Any]:
+    """The function that "pkg.module:function" names. As with `python -m`, the working directory is searched.
+
+    Only the command line may name code. Nothing read from a file may come here.
+    """
+    module, _, name = reference.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = getattr(import_module(module.removesuffix(".py")), name)
+    except Exception as error:
+        raise InputError(f"{reference} cannot be loaded: {error!r}. Name it like pkg.module:function.") from error
+    if not callable(found):
+        raise InputError(f"{reference} is not a function. Name one like pkg.module:function.")
+    return found

@@ -5,7 +5,14 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
+
+from fedflight._core.errors import FedflightError
+
+
+class Interrupted(FedflightError):
+    exit_status = 130
 
 
 def say(message: str) -> None:
@@ -43,6 +50,15 @@ def progress_bar(label: str) -> Iterator[Callable[..., None]]:
         with Progress(*columns, note_column, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("", total=None)
             yield lambda done, total, note="": bar.update(task, completed=done, total=total, description=note)
+
+
+@contextmanager
+def resumable(folder: Path) -> Iterator[None]:
+    """Answer Ctrl-C by saying how to go on."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Interrupted(f"Interrupted. Finished runs are stored in {folder}: run this again to go on.") from None
 
 
 def _finite(value: Any) -> Any:

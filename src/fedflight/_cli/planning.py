@@ -1,24 +1,150 @@
-"""How a search and its result look in a terminal."""
+"""The commands that make or check a plan: init, plan, check and run."""
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-from fedflight._api.result import Result
-from fedflight._cli.output import progress_bar
-from fedflight._core.scenario import Scenario
-from fedflight._core.search import Progress
-from fedflight._missions.kinds import kind_of
+from cyclopts import Parameter
+
+import fedflight
+from fedflight._cli import options, output
+from fedflight._cli.training import describe_training, training_summary
+from fedflight._core.errors import InputError
+from fedflight._outputs.formats import PLAN
+from fedflight._outputs.guard import writing
+
+if TYPE_CHECKING:
+    from fedflight import Result, Scenario
+    from fedflight._core.search import Progress
+
+_COLUMN_HELP = 'Say which column of the site file holds what, like --column lat="GPS north". Repeatable.'
+SiteFile = Annotated[Path | None, Parameter(help="A table or GIS file of the devices, or of a fleet's targets.")]
+Columns = Annotated[list[str] | None, Parameter(name="--column", json_list=False, help=_COLUMN_HELP)]
+Layer = Annotated[str | None, Parameter(name=("--layer", "--sheet"), help="The part of the site file to read.")]
+
+
+def init(
+    kind: Annotated[str, Parameter(help="flying-server or fleet.")],
+    /,
+    *,
+    file: options.OutputFile,
+    sites: SiteFile = None,
+    columns: Columns = None,
+    crs: Annotated[str | None, Parameter(help="The site file's coordinate system, like EPSG:32611.")] = None,
+    layer: Layer = None,
+    force: options.Force = False,
+    as_json: options.AsJson = False,
+) -> int:
+    """Write a commented scenario that plans as it stands."""
+    scenario = fedflight.init(kind, file, sites, columns=_by_key(columns or []), crs=crs, layer=layer, force=force)
+    counts = {name: len(getattr(scenario, name)) for name in ("devices", "uavs", "targets") if hasattr(scenario, name)}
+    counts["rounds"] = scenario.mission.rounds
+    contents = ", ".join(f"{name}: {count}" for name, count in counts.items())
+    summary = {"scenario": file, "kind": scenario.kind, **counts, "geographic": scenario.mission.origin is not None}
+    output.finish(as_json, summary, f"Wrote {file} ({contents}). Plan it with: fedflight run {file} -o out")
+    return 0
+
+
+def plan(
+    scenario: options.ScenarioFile,
+    /,
+    *,
+    file: options.OutputFile,
+    method: options.MethodName = "fast",
+    seed: options.Seed = 0,
+    gap: options.Gap = 0.001,
+    time_limit_s: options.TimeLimit = None,
+    model: options.ModelName = None,
+    assignments: options.Assignments = None,
+    force: options.Force = False,
+    as_json: options.AsJson = False,
+) -> int:
+    """Plan a mission, check it, and prove how near to the best it is."""
+    from fedflight._outputs.missions import save_plan
+
+    with writing(file, force) as outputs:
+        loaded = fedflight.load_scenario(scenario, options.overrides_from(assignments), model=options.model_from(model))
+        outputs.claim(file, PLAN)
+        with _search_display(loaded) as show:
+            result = fedflight.plan(
+                loaded, options.method_from(method), seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=show
+            )
+        if result.feasible:
+            save_plan(outputs, file, result)
+    summary = result.summary() | _verdict_summary(result) | {"plan": file if result.feasible else None}
+    output.finish(as_json, summary, _describe(result))
+    output.say(f"Wrote {file}." if result.feasible else "No feasible plan was found, so none was written.")
+    return int(not result.feasible)
+
+
+def check(
+    plan: options.PlanFile,
+    /,
+    *,
+    scenario: options.OtherScenario = None,
+    assignments: options.Assignments = None,
+    as_json: options.AsJson = False,
+) -> int:
+    """Score anyone's plan, and list every limit that it breaks."""
+    loaded = fedflight.load_plan(plan, scenario, options.overrides_from(assignments))
+    # A stored bound is the file's own claim, which scoring the decisions does not confirm.
+    result = replace(loaded, _bound=None, stop_reason=None, notes=())
+    summary = {"objective": result.objective, "unit": result.verdict.unit} | _verdict_summary(result)
+    output.finish(as_json, summary, _describe(result))
+    return int(not result.feasible)
+
+
+def run(
+    scenario: options.ScenarioFile,
+    /,
+    *,
+    folder: options.OutputFolder,
+    method: options.MethodName = "fast",
+    seed: options.Seed = 0,
+    gap: options.Gap = 0.001,
+    time_limit_s: options.TimeLimit = None,
+    model: options.ModelName = None,
+    assignments: options.Assignments = None,
+    force: options.Force = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """The main job: plan, train if the scenario says how, export if it is on the map, and report."""
+    own_model = options.model_from(model)
+    loaded = fedflight.load_scenario(scenario, options.overrides_from(assignments), model=own_model)
+    with _search_display(loaded) as show:
+        done = fedflight.run(
+            loaded,
+            folder,
+            method=options.method_from(method),
+            seed=seed,
+            gap=gap,
+            time_limit_s=time_limit_s,
+            model=own_model,
+            force=force,
+            on_progress=show,
+        )
+    summary, text = done.result.summary() | _verdict_summary(done.result), _describe(done.result)
+    summary |= {"warnings": [*summary["warnings"], *done.warnings], "files": done.files}
+    if done.history:
+        summary["training"] = training_summary(done.history.record)
+        text += f"\n{describe_training(done.history.record)}"
+    output.finish(as_json, summary, text)
+    for warning in done.warnings:
+        output.warn(warning)
+    output.say(f"Wrote {', '.join(file.name for file in done.files)} in {folder}.")
 
 
 @contextmanager
-def search_display(scenario: Scenario) -> Iterator[Callable[[Progress], None]]:
-    unit = kind_of(scenario).unit
-    with progress_bar("Working") as update:
+def _search_display(scenario: "Scenario") -> Iterator[Callable[["Progress"], None]]:
+    from fedflight._missions.kinds import kind_of
 
-        def show(state: Progress) -> None:
+    unit = kind_of(scenario).unit
+    with output.progress_bar("Working") as update:
+
+        def show(state: "Progress") -> None:
             found = math.isfinite(state.objective)
             best = f"best {state.objective:,.1f} {unit}, gap {state.gap:.3%}" if found else "no plan yet"
             update(0, None, f"{best} | {state.stage}")
@@ -26,13 +152,15 @@ def search_display(scenario: Scenario) -> Iterator[Callable[[Progress], None]]:
         yield show
 
 
-def verdict_summary(result: Result) -> dict[str, Any]:
+def _verdict_summary(result: "Result") -> dict[str, Any]:
     violations = [asdict(violation) for violation in result.violations]
     return {"feasible": result.feasible, "violations": violations, "warnings": result.verdict.warnings}
 
 
-def describe(result: Result) -> str:
+def _describe(result: "Result") -> str:
     """The plan's cost and its gap, or every limit that it breaks."""
+    from fedflight._missions.kinds import kind_of
+
     unit, count = result.verdict.unit, len(result.violations)
     cost = f"{kind_of(result.scenario).objective} {result.objective:,.2f} {unit}"
     if count:
@@ -45,3 +173,13 @@ def describe(result: Result) -> str:
     if result.stop_reason in ("interrupted", "time limit"):
         lines.append(f"The search was cut short ({result.stop_reason}); this is the best checked plan by then.")
     return "\n".join([*lines, *result.notes, *(f"Warning: {warning}" for warning in result.verdict.warnings)])
+
+
+def _by_key(columns: list[str]) -> dict[str, str]:
+    for column in columns:
+        if "=" not in column:
+            raise InputError(f'--column {column} needs the form key=header, like --column lat="GPS north".')
+    return {key.strip().lower(): header.strip() for key, _, header in (column.partition("=") for column in columns)}
+
+
+COMMANDS = (init, plan, check, run)

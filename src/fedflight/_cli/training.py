@@ -1,18 +1,64 @@
-"""How a training run's result looks in a terminal."""
+"""The command train, and how its result looks in a terminal."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from fedflight._training.record import TrainingRecord
+from cyclopts import Parameter
+
+import fedflight
+from fedflight._cli import options, output
+
+if TYPE_CHECKING:
+    from fedflight._training.record import TrainingRecord
+
+Outcome = Annotated[int | None, Parameter(help="Lose the uploads that a flight simulated with this seed loses.")]
 
 
-def training_summary(record: TrainingRecord) -> dict[str, Any]:
+def train(
+    plan: options.PlanFile,
+    /,
+    *,
+    folder: options.OutputFolder,
+    seed: options.Seed = 0,
+    model: options.ModelName = None,
+    outcome: Outcome = None,
+    device: Annotated[str, Parameter(help="Where torch computes, such as cuda.")] = "cpu",
+    skip_controls: Annotated[bool, Parameter(help="Do not train the centralised and probe-set controls.")] = False,
+    scenario: options.OtherScenario = None,
+    assignments: options.Assignments = None,
+    force: options.Force = False,
+    as_json: options.AsJson = False,
+) -> int:
+    """Train along a plan, and measure the accuracy that it really gives. A run that was stopped resumes."""
+    with output.progress_bar("Training") as show:
+        history = fedflight.train(
+            plan,
+            folder,
+            seed=seed,
+            model=options.model_from(model),
+            scenario=scenario,
+            overrides=options.overrides_from(assignments),
+            outcome=outcome,
+            device=device,
+            controls=not skip_controls,
+            force=force,
+            on_progress=show,
+        )
+    if history.resumed_rounds:
+        output.say(f"Resumed from a checkpoint with {history.resumed_rounds} rounds done.")
+    summary = training_summary(history.record) | {"resumed_rounds": history.resumed_rounds, "folder": folder}
+    output.finish(as_json, summary, describe_training(history.record))
+    output.say(f"Wrote {folder}.")
+    return 0
+
+
+def training_summary(record: "TrainingRecord") -> dict[str, Any]:
     """Its `time_s` and `energy_j` are the whole mission's."""
     totals = {"time_s": record.mission_time_s, "energy_j": record.mission_energy_j, "rounds": len(record.rounds)}
     rest = record.model_dump(exclude={"format", "rounds", "confusion", "mission_time_s", "mission_energy_j"})
     return totals | record.rounds[-1].model_dump(include={"loss", "accuracy"}) | rest
 
 
-def describe_training(record: TrainingRecord) -> str:
+def describe_training(record: "TrainingRecord") -> str:
     last, count = record.rounds[-1], len(record.rounds)
     lines = [
         f"Test accuracy {last.accuracy:.1%} on {record.data}, after {count} round{'s' * (count > 1)} of "

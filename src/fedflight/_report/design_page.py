@@ -14,8 +14,8 @@ from matplotlib.ticker import PercentFormatter
 
 from fedflight._missions.kinds import AnyKind
 from fedflight._missions.solution import Solution
-from fedflight._report import charts, wording
-from fedflight._report.page import render
+from fedflight._report import charts
+from fedflight._report.page import amount, percent, render
 
 Row = Mapping[str, Any]
 
@@ -73,7 +73,7 @@ class DesignWords:
         return lines + list(self.plan.notes if self.plan else ())
 
     def cost(self, row: Row) -> str:
-        return "" if row["objective"] is None else wording.amount(row["objective"], self.kind.unit, 5)
+        return "" if row["objective"] is None else amount(row["objective"], self.kind.unit, 5)
 
     def _success(self, chosen: Row) -> list[str]:
         assert self.plan is not None
@@ -81,7 +81,7 @@ class DesignWords:
             f"The cheapest design found that reaches {self.wanted} takes {self.cost(chosen)}: {settings(chosen)}.",
             f"On validation it scores {spread(chosen)}. On the test set, scored once, it has {self.test_accuracy:.1%}.",
             *self._comparisons(),
-            f"Its plan is within {wording.percent(self.plan.gap or 0)} of the best for these settings. Those are "
+            f"Its plan is within {percent(self.plan.gap or 0)} of the best for these settings. Those are "
             f"the best of {len(self.candidates)} candidates, and others may be cheaper.",
         ]
         if (self.test_accuracy or 0) < self.target:
@@ -166,7 +166,7 @@ class TradeOff:
             words=words,
             overview=self._svg(self._measured),
             close_up=self._svg(self._near()),
-            gap=wording.percent(words.plan.gap or 0) if words.plan else None,
+            gap=percent(words.plan.gap or 0) if words.plan else None,
             settings=settings,
             spread=spread,
         )

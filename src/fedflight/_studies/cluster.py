@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
@@ -52,11 +51,11 @@ class Cluster:
         self._client = client
         self._parcels: dict[str, str] = {}
 
-    def run(self, first: Unit, rest: Iterator[Unit], keep: Keep, report: Report, deadline: float) -> None:
+    def run(self, units: Iterator[Unit], keep: Keep, report: Report, deadline: float) -> None:
         """Hand each unit's outcome to `keep` as it comes, until none is left or `time.monotonic()` is `deadline`."""
         try:
             # Dask blames every unit that was queued on a worker that died, so each suspect is tried again alone.
-            for suspect in self._run(chain([first], rest), keep, report, deadline):
+            for suspect in self._run(units, keep, report, deadline):
                 if self._run(iter([suspect]), keep, report, deadline):
                     keep(suspect, WORKER_DIED)
         except (OSError, CancelledError) as error:

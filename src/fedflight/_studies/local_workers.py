@@ -14,7 +14,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain
 from typing import IO, Any
 
 from fedflight._core.errors import FedflightError, InputError
@@ -35,9 +34,8 @@ class LocalWorkers:
         self._workers: list[_Worker] = []
         self._replies: queue.SimpleQueue[tuple[_Worker, Any]] = queue.SimpleQueue()
 
-    def run(self, first: Unit, rest: Iterator[Unit], keep: Keep, report: Report, deadline: float) -> None:
+    def run(self, units: Iterator[Unit], keep: Keep, report: Report, deadline: float) -> None:
         """Hand each unit's outcome to `keep` as it comes, until none is left or `time.monotonic()` is `deadline`."""
-        units = chain([first], rest)
         suspects: set[Unit] = set()
         try:
             while time.monotonic() < deadline:

@@ -1,18 +1,21 @@
 """Runs whichever units are not stored yet, in this process or on workers, and stores each as it ends."""
 
+import json
 import math
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import asdict
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from fedflight._core.errors import InputError, require_extra
-from fedflight._core.storage import require_folder
-from fedflight._studies.store import Store
+from fedflight._core.errors import InputError, blaming, require_extra
+from fedflight._core.storage import require_folder, write_text
+from fedflight._files.scenario_file import require_format
 from fedflight._studies.units import Outcome, Unit, execute
 
 if TYPE_CHECKING:
@@ -23,6 +26,7 @@ MAX_WORKERS = 256
 
 # Gets how many units are stored, how many there are, and a note that is usually empty.
 OnProgress = Callable[[int, int, str], None]
+_STORE_FORMAT = 1
 
 
 class Runner:
@@ -93,7 +97,7 @@ class Runner:
                 keep(unit, _execute_here(unit))
         elif first := next(missing, None):
             report("starting workers")
-            self._connect().run(first, missing, keep, report, self._deadline)
+            self._connect().run(chain([first], missing), keep, report, self._deadline)
 
     def _missing(self, units: Iterable[Unit], report: Callable[[], None]) -> Iterator[Unit]:
         for unit in units:
@@ -163,3 +167,31 @@ def _require_sane(folder: Path, workers: int | None, scheduler: str | None, time
         raise InputError(f"The time limit, {time_limit_s}, must be a number of seconds above zero.")
     if scheduler is not None or workers:
         require_extra("cluster", "distributed", "Running on workers")
+
+
+class Store:
+    """Finished units on disk: a small JSON file for each, named by its key and written in one step."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def get(self, key: str) -> Outcome | None:
+        """None if nothing is stored, or if the file is damaged, so that the unit runs again."""
+        path = self._path(key)
+        try:
+            document = json.loads(path.read_bytes())
+            known = {"format": document["format"]}
+        except (FileNotFoundError, ValueError, TypeError, KeyError, RecursionError):
+            return None
+        with blaming(path):
+            require_format(known, _STORE_FORMAT)
+        try:
+            return Outcome(**document["outcome"])
+        except (TypeError, KeyError):
+            return None
+
+    def put(self, key: str, outcome: Outcome) -> None:
+        write_text(self._path(key), json.dumps({"format": _STORE_FORMAT, "outcome": asdict(outcome)}))
+
+    def _path(self, key: str) -> Path:
+        return self._folder / key[:2] / f"{key}.json"

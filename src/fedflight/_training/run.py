@@ -10,8 +10,6 @@ from fedflight._training.controls import central_accuracy
 from fedflight._training.federation import Diverged, Federation, score, steady_threads
 from fedflight._training.history import History, history_of
 
-CHECKPOINT_FILE = "checkpoint.safetensors"
-
 # Called with the rounds that are done, their total, and a note.
 OnProgress = Callable[[int, int, str], None]
 

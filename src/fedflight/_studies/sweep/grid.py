@@ -13,8 +13,7 @@ from fedflight._core.schema import Document, Table
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.scenario_file import RawScenario, with_absolute_paths
 from fedflight._missions.loading import load_scenario
-from fedflight._studies.sweep.random_sites import RandomSites
-from fedflight._studies.sweep.settings import SweepSettings
+from fedflight._studies.sweep.settings import RandomSites, SweepSettings
 from fedflight._training.task import UserModel
 
 # A point has an index into each axis, and then one into the scenarios.

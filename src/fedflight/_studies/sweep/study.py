@@ -1,29 +1,40 @@
-"""A sweep as a whole: checked before any work starts, then turned into units."""
+"""A sweep as a whole: checked before any work starts, turned into units, and gathered into rows."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fedflight._core import units
 from fedflight._core.errors import InputError, blaming
 from fedflight._core.scenario import Scenario
+from fedflight._core.schema import Document
+from fedflight._core.search import bound_under, relative_gap
 from fedflight._core.storage import StrPath
 from fedflight._files.overrides import Overrides
-from fedflight._files.scenario_file import read_toml, require_format
+from fedflight._files.plan_file import write_plan
+from fedflight._files.scenario_file import read_toml, require_format, validate_scenario
 from fedflight._missions.kinds import AnyKind, Method, kind_of, require_method
+from fedflight._missions.learning import client_modalities, dataset_for, federation_for, require_torch, settings_of
 from fedflight._studies.sweep.grid import Grid, Point
 from fedflight._studies.sweep.settings import MAX_RUNS, SweepSettings
-from fedflight._studies.sweep.trial import TrainingInputs, run_trial
-from fedflight._studies.units import Shared, Unit
+from fedflight._studies.units import STATUS_OF_ERROR, VERSION, Outcome, Shared, Status, Unit
+from fedflight._training.data.dataset import Dataset
 from fedflight._training.task import UserModel
 
 SweepSource = StrPath | Mapping[str, Any]
+Row = dict[str, Any]
 
 # A method whose stored results may be wrong gets a new name for its runs, so that only those are made again.
 _LASTING_NAMES: dict[str | Shared, str] = dict.fromkeys(
     ("path-straight", "path-curve", "path-middle", "path-asymptotic"), "trial 2"
 )
+
+NOT_RUN: Status = "not run"
+_OF_PLAN = ("objective", "unit", "lower_bound", "gap", "duration_s", "energy_j", "violations")
+_OF_TRAINING = ("accuracy", "loss")
+_OF_SEARCH = ("stop_reason", "solve_seconds")
 
 
 @dataclass(frozen=True)
@@ -116,3 +127,97 @@ def _count_runs(settings: SweepSettings, methods: int) -> int:
             f"seeds), and the limit is {MAX_RUNS:,}. Take fewer values or seeds, or split it."
         )
     return runs
+
+
+def run_trial(
+    scenario: Document,
+    method: str | Method,
+    seed: int,
+    gap: float,
+    time_limit_s: float | None,
+    keep_plan: bool,
+    dataset: Dataset | None = None,
+    model: UserModel | None = None,
+) -> dict[str, Any]:
+    """Plan, check and bound, and then train if there is a `dataset`. It reads no file."""
+    from fedflight._missions.solve import solve  # Numba is slow to import, and the client does not need it.
+
+    solution = solve(validate_scenario(scenario), method, seed=seed, gap=gap, time_limit_s=time_limit_s)
+    found = solution.summary() | {"violations": len(solution.violations), "release": VERSION}
+    if not solution.feasible:
+        return found | {"cause": str(solution.violations[0])}
+    found |= {"duration_s": solution.duration_s, "energy_j": solution.timeline.energy_j}
+    if keep_plan:
+        found["decisions"] = solution.decisions.to_document()
+    if dataset is not None:
+        score = federation_for(solution, dataset, seed=seed, model=model).final_score()
+        found |= {"accuracy": score.accuracy, "loss": score.loss}
+    return found
+
+
+class TrainingInputs:
+    """Reads each data set once, on the client, however many runs train on it."""
+
+    def __init__(self, model: UserModel | None) -> None:
+        require_torch()
+        self._model = None if model is None else Shared(model)
+        self._datasets: dict[tuple[Any, ...], Shared] = {}
+
+    def of(self, scenario: Scenario) -> dict[str, Shared | None]:
+        settings, sensed = settings_of(scenario), client_modalities(scenario)
+        source = (settings.data, settings.label, settings.modalities, settings.split, *dict.fromkeys(sensed))
+        if source not in self._datasets:
+            self._datasets[source] = Shared(dataset_for(scenario))
+        return {"dataset": self._datasets[source], "model": self._model}
+
+
+def collect(study: Study, stored: Callable[[Unit], Outcome | None], plans_folder: Path) -> Iterator[Row]:
+    """Rows in the grid's order, all with the same keys. Plans that were kept are written out on the way."""
+    measures = (*_OF_PLAN, *_OF_TRAINING * study.settings.train, *_OF_SEARCH)
+    in_si = {key: values for key, labels in study.grid.labels.items() if (values := _in_si(key, labels))}
+    for race in study.races():
+        place = race.coordinates | {column: si[race.coordinates[key]] for key, (column, si) in in_si.items()}
+        outcomes = _outcomes(race, study, stored)
+        # Any run's bound holds for the scenario, so all are held to the highest.
+        bound = max((each.value["lower_bound"] for each in outcomes.values() if each and each.ok), default=None)
+        for name, outcome in outcomes.items():
+            found = _findings(outcome, bound)
+            run = race.units[name].key if race.units else None
+            if outcome and "decisions" in found:
+                _write_plan(plans_folder / f"{run}.json", race.units[name], name, outcome.value)
+            row = place | {"method": name, "seed": race.seed, "status": found["status"]}
+            yield row | {key: found.get(key) for key in (*measures, "cause", "release")} | {"run": run}
+
+
+def _outcomes(race: Race, study: Study, stored: Callable[[Unit], Outcome | None]) -> dict[str, Outcome | None]:
+    if race.refusal:
+        return dict.fromkeys(study.methods, Outcome(error=race.refusal, error_type="InputError"))
+    return {name: stored(unit) for name, unit in race.units.items()}
+
+
+def _findings(outcome: Outcome | None, bound: float | None) -> Row:
+    if outcome is None:
+        return {"status": NOT_RUN, "cause": "The sweep's time limit came first."}
+    if not outcome.ok:
+        return {"status": STATUS_OF_ERROR.get(outcome.error_type, "failed"), "cause": outcome.error}
+    trial = outcome.value | {"lower_bound": bound, "gap": None}
+    if trial["violations"]:
+        return trial | {"status": "infeasible plan"}
+    objective = trial["objective"]
+    gap = None if bound is None else relative_gap(objective, bound_under(objective, bound))
+    return trial | {"status": "feasible", "gap": gap}
+
+
+def _write_plan(path: Path, unit: Unit, method: str, trial: Mapping[str, Any]) -> None:
+    if not path.exists():
+        result = {"method": method} | {key: trial[key] for key in ("objective", "lower_bound", "seed", *_OF_SEARCH)}
+        write_plan(path, validate_scenario(unit.inputs["scenario"]), result, trial["decisions"])
+
+
+def _in_si(key: str, labels: Sequence[Any]) -> tuple[str, dict[str, float]] | None:
+    """For an axis whose values carry units, the name of a second column, and each value as a bare number."""
+    for dimension in units.DIMENSIONS if all(isinstance(label, str) for label in labels) else ():
+        with suppress(ValueError):
+            numbers = {label: units.parse_quantity(label, dimension) for label in labels}
+            return f"{key} ({dimension.si or 'linear'})", numbers
+    return None
