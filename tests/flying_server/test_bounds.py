@@ -11,7 +11,7 @@ from fedflight._core.search import Search
 from fedflight._flying_server.bounds import Prover, certify
 from fedflight._flying_server.infeasibility import refute
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation.costs import FlightCost
+from fedflight._flying_server.relaxation import FlightCost
 
 WIND = {"wind": {"speed": "5 m/s", "from": "SW"}}
 

@@ -12,7 +12,7 @@ from support.flying_scenarios import random_scenario
 import fedflight
 from fedflight._core.search import Search
 from fedflight._flying_server.evaluate import evaluate
-from fedflight._flying_server.methods.fast.workshop import Workshop
+from fedflight._flying_server.methods.fast import LocalSearch
 from fedflight._flying_server.problem import Problem
 
 
@@ -119,16 +119,16 @@ def test_the_annealer_keeps_the_accounts_that_check_keeps():
     """Its running totals outlast thousands of moves that were made and undone."""
     for document, result in planned(12, 500):
         problem = Problem(fedflight.load_scenario(document, {"uav.speed": "10 m/s"}))
-        shop = Workshop(problem, Search(lambda decisions, problem=problem: check(problem, decisions)))
-        draft = shop.starts([result.decisions.waypoints_m]).dealt()[0]
-        annealed = shop.annealer.anneal(draft, 300.0, 1.0, 200_000, lambda: False)
-        afresh = shop.score(annealed.draft)
+        local = LocalSearch(problem, Search(lambda decisions, problem=problem: check(problem, decisions)))
+        candidate = local.starts([result.decisions.waypoints_m]).even()[0]
+        annealed = local.annealer.anneal(candidate, 300.0, 1.0, 200_000, lambda: False)
+        afresh = local.score(annealed.candidate)
         assert annealed.energy_j == pytest.approx(afresh.energy_j, rel=1e-9)
-        shop.hand_in(afresh)
-        assert shop.verdict.feasible == (afresh.miss == 0)
-        if shop.verdict.feasible:
+        local.offer(afresh)
+        assert local.verdict.feasible == (afresh.miss == 0)
+        if local.verdict.feasible:
             fixed_j = problem.fixed_j - problem.uncharged_j
-            assert afresh.energy_j + fixed_j == pytest.approx(shop.verdict.objective, rel=1e-5)
+            assert afresh.energy_j + fixed_j == pytest.approx(local.verdict.objective, rel=1e-5)
 
 
 def as_lists(decisions):

@@ -10,7 +10,7 @@ from support.flying_scenarios import random_scenario
 
 import fedflight
 from fedflight._core.search import Search
-from fedflight._flying_server.completion import complete
+from fedflight._flying_server.evaluate import complete
 from fedflight._flying_server.methods.eco import starts
 from fedflight._flying_server.methods.eco.baselines import Matching
 from fedflight._flying_server.methods.eco.model import ScaledProblem

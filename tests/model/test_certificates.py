@@ -13,7 +13,7 @@ from fedflight._fleet.link_clock.floors import sample_floor_j, upload_floor_j
 from fedflight._fleet.link_clock.problem import Problem as LinkProblem
 from fedflight._fleet.mission_clock.evaluate import evaluate
 from fedflight._fleet.mission_clock.problem import Problem
-from fedflight._flying_server.bounds import prover
+from fedflight._flying_server import bounds
 
 HERE = Path(__file__).with_name("certificates")
 
@@ -85,7 +85,7 @@ def test_the_link_clock_bound_allows_for_forgiven_joules_near_the_floor():
 
 
 def test_a_bound_above_a_checked_plan_is_an_internal_error(monkeypatch):
-    monkeypatch.setattr(prover, "fixed_j", lambda problem: 1e6)
+    monkeypatch.setattr(bounds, "fixed_j", lambda problem: 1e6)
     with pytest.raises(fedflight.FedflightError, match="Internal error: a lower bound"):
         fedflight.plan(small_scenario(), by_hand)
 
@@ -94,7 +94,7 @@ def test_a_proof_of_infeasibility_beside_a_checked_plan_is_an_internal_error(mon
     def refute(self):
         raise fedflight.Infeasible("pigs fly")
 
-    monkeypatch.setattr(prover.Prover, "start", refute)
+    monkeypatch.setattr(bounds.Prover, "start", refute)
     with pytest.raises(fedflight.FedflightError, match=r"Internal error: .*pigs fly"):
         fedflight.plan(small_scenario(), by_hand)
 

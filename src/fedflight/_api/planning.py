@@ -13,7 +13,7 @@ from fedflight._core.search import DEFAULT_GAP, Progress
 from fedflight._core.storage import StrPath
 from fedflight._core.verdict import Verdict
 from fedflight._files.overrides import Overrides
-from fedflight._flying_server import completion
+from fedflight._flying_server import evaluate
 from fedflight._flying_server.plan import read_participants
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.scenario import FlyingServerScenario
@@ -108,7 +108,7 @@ def complete(
     if not isinstance(scenario, FlyingServerScenario):
         raise InputError(f"complete serves a flying server, and this is a {scenario.variant}.")
     problem = Problem(scenario)
-    return completion.complete(
+    return evaluate.complete(
         problem,
         read_array(stops_m, "stops_m", (problem.rounds, 2)),
         read_participants(participants, problem.rounds, problem.devices),

@@ -6,12 +6,11 @@ from typing import Any
 
 from fedflight._flying_server.check import check
 from fedflight._flying_server.evaluate import evaluate
-from fedflight._flying_server.explain import explain, floor_parts_j
+from fedflight._flying_server.explain import explain, floor_parts_j, timeline
 from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._flying_server.simulate import Risks
-from fedflight._flying_server.timeline import timeline
 from fedflight._plans.kind import Kind, Outcome, Solvers
 
 

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from fedflight._core.arrays import Array
+from fedflight._flying_server import relaxation
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation import groups
 from fedflight._numerics.touring import Demand, TourProof
 from fedflight._physics.router import router_of
 
@@ -20,7 +20,7 @@ class LengthProof:
         sites_m = np.vstack([problem.start_m, problem.end_m, problem.positions_m])
         walls_m = router_of(problem.scenario.airspace, "optimistic").walls_m(sites_m)
         prove = partial(TourProof, stretch=stretch, walls_m=walls_m)
-        lightest_bits = groups.lightest_by_lap(problem)
+        lightest_bits = relaxation.lightest_by_lap(problem)
         demands = [_uploads(problem, lightest_bits.max()), *_downloads(problem), *_hubs(problem, lightest_bits.max())]
         self.whole = prove(problem.start_m, problem.end_m, demands)
         self._laps = [
@@ -56,25 +56,25 @@ class LengthProof:
 
 def _uploads(problem: Problem, bits: float) -> Demand:
     size = problem.min_participants
-    return Demand(problem.positions_m, np.maximum(groups.uplink_radii_m(problem, size, bits), 0), size)
+    return Demand(problem.positions_m, np.maximum(relaxation.uplink_radii_m(problem, size, bits), 0), size)
 
 
 def _downloads(problem: Problem) -> list[Demand]:
     """A device with two visits hears a broadcast. That matters only where the UAV's radio is the weaker."""
     if problem.rounds == 1:
         return []
-    radii_m = np.maximum(groups.broadcast_radii_m(problem, problem.download_bits[1:].min()), 0)
-    weaker = radii_m < groups.uplink_radii_m(problem, problem.min_participants, problem.upload_bits.min())
-    listeners = weaker & (groups.least_visits(problem) > 1)
+    radii_m = np.maximum(relaxation.broadcast_radii_m(problem, problem.download_bits[1:].min()), 0)
+    weaker = radii_m < relaxation.uplink_radii_m(problem, problem.min_participants, problem.upload_bits.min())
+    listeners = weaker & (relaxation.least_visits(problem) > 1)
     return [Demand(problem.positions_m[listeners], radii_m[listeners])] if listeners.any() else []
 
 
 def _hubs(problem: Problem, covered_bits: float) -> Iterator[Demand]:
     """Some round is as large as the accuracy limit needs, and some round sends the heaviest payload."""
     least = problem.min_participants
-    for size, bits in ((groups.hub_size(problem), problem.upload_bits.min()), (least, problem.upload_bits.max())):
-        if (size, bits) > (least, covered_bits) and (joins := groups.can_join(problem, size, bits)).any():
-            radii_m = groups.uplink_radii_m(problem, size, bits)
+    for size, bits in ((relaxation.hub_size(problem), problem.upload_bits.min()), (least, problem.upload_bits.max())):
+        if (size, bits) > (least, covered_bits) and (joins := relaxation.can_join(problem, size, bits)).any():
+            radii_m = relaxation.uplink_radii_m(problem, size, bits)
             yield Demand(problem.positions_m[joins], radii_m[joins], size, is_hub=True)
 
 
@@ -82,6 +82,6 @@ def _kinds_of_lap(problem: Problem, lightest_bits: Array) -> Counter[tuple[tuple
     """How many laps have each fixed end, if any, and payload. A tour is as long backwards as forwards."""
     if len(lightest_bits) == 1:
         return Counter()
-    levels, level_of_lap = groups.rounded_down(lightest_bits)
+    levels, level_of_lap = relaxation.rounded_down(lightest_bits)
     anchors = [tuple(problem.start_m), *[None] * (len(lightest_bits) - 2), tuple(problem.end_m)]
     return Counter(zip(anchors, levels[level_of_lap].tolist(), strict=True))

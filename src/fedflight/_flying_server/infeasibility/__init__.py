@@ -9,9 +9,9 @@ import numpy as np
 
 from fedflight._core.remedies import Obstacle, Setting, refute_in_turn
 from fedflight._core.verdict import Verdict
+from fedflight._flying_server import relaxation
 from fedflight._flying_server.infeasibility import flight, radio
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation import groups
 from fedflight._physics.remedies import narrower_margin
 
 _PROOFS = (
@@ -46,7 +46,7 @@ def near_miss(problem: Problem, verdict: Verdict, *, out_of_time: bool) -> Obsta
 
 
 def _limits_on_stops(problem: Problem) -> list[str]:
-    reach_m, limits = groups.broadcast_radii_m(problem, problem.download_bits.max())[0], []
+    reach_m, limits = relaxation.broadcast_radii_m(problem, problem.download_bits.max())[0], []
     if reach_m < np.hypot(*np.ptp(problem.positions_m, axis=0)):
         limits.append(f"the broadcast, which must reach the next round's devices and reaches {reach_m:.0f} m")
     if not problem.scenario.airspace.is_open:

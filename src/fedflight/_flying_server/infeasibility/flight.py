@@ -22,9 +22,9 @@ from fedflight._core.remedies import (
     raised,
 )
 from fedflight._core.slack import LENIENCE, PLACE_M, ROUNDING, ZONE_LENIENCE_M
+from fedflight._flying_server import relaxation
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation import groups
-from fedflight._flying_server.relaxation.costs import FlightCost
+from fedflight._flying_server.relaxation import FlightCost
 from fedflight._physics.remedies import HEADWAY, LEAST_RESERVE, MOST_SPEED_MPS, lighter_wind, wider_airspace
 from fedflight._physics.router import router_of
 
@@ -63,7 +63,7 @@ def closed_airspace(problem: Problem) -> Obstacle | None:
     if np.ptp(router.regions(ends_m)):
         cause = "closed airspace cuts mission.end off from mission.start"
         return Obstacle(cause, _airspace_settings(problem, problem.end_m))
-    radii_m = groups.uplink_radii_m(problem, problem.min_participants, groups.lightest_by_lap(problem).max())
+    radii_m = relaxation.uplink_radii_m(problem, problem.min_participants, relaxation.lightest_by_lap(problem).max())
     apart_m = np.hypot(*(router.nearest_reachable(ends_m[:1], problem.positions_m) - problem.positions_m).T)
     if not (cut_off := np.flatnonzero(apart_m > radii_m + PLACE_M)).size:
         return None

@@ -10,9 +10,9 @@ from fedflight._core.arrays import Array, IntArray
 from fedflight._core.limits import MAX_ROUNDS
 from fedflight._core.remedies import MOST_POWER_W, Obstacle, Setting, at_sites, choice, counted, lowered, names, raised
 from fedflight._core.slack import TOLERANCE
+from fedflight._flying_server import relaxation
 from fedflight._flying_server.links import uplink_sinr
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation import groups
 from fedflight._numerics.discs import in_deep_overlap
 from fedflight._physics.fading import outage_floor
 
@@ -31,16 +31,16 @@ def _uplink_cause(problem: Problem) -> str | None:
         return f"every round needs {size} participants, and the scenario has only {problem.devices}"
     if math.isinf(problem.least_uplink_need_w(size, heaviest_bits)):
         return _beyond_any_power(problem, heaviest_bits)
-    bits = groups.lightest_by_lap(problem).max()
-    joins = groups.can_join(problem, size, bits)
-    if joins.all() and (bits == heaviest_bits or groups.can_join(problem, size, heaviest_bits).any()):
+    bits = relaxation.lightest_by_lap(problem).max()
+    joins = relaxation.can_join(problem, size, bits)
+    if joins.all() and (bits == heaviest_bits or relaxation.can_join(problem, size, heaviest_bits).any()):
         return None
     if joins.all():
         joins, bits = ~joins, heaviest_bits
-    if (unheard := np.flatnonzero(groups.uplink_radii_m(problem, size, bits) < 0)).size:
+    if (unheard := np.flatnonzero(relaxation.uplink_radii_m(problem, size, bits) < 0)).size:
         return _unheard_overhead(problem, unheard.tolist(), bits)
     if size > 2 and not joins.any():
-        reach = _metres(groups.uplink_radii_m(problem, size, bits).max())
+        reach = _metres(relaxation.uplink_radii_m(problem, size, bits).max())
         return f"no point is in reach of {size} devices at once, and in so large a group none reaches past {reach}"
     return _lonely(problem, np.flatnonzero(~joins).tolist(), bits)
 
@@ -72,7 +72,7 @@ def _unheard_overhead(problem: Problem, unheard: list[int], bits: float) -> str:
 
 
 def _lonely(problem: Problem, lonely: list[int], bits: float) -> str:
-    size, radii_m = problem.min_participants, groups.uplink_radii_m(problem, problem.min_participants, bits)
+    size, radii_m = problem.min_participants, relaxation.uplink_radii_m(problem, problem.min_participants, bits)
     first, others = lonely[0], _likewise(problem, lonely[1:])
     if size > 2:
         return (
@@ -90,7 +90,10 @@ def _lonely(problem: Problem, lonely: list[int], bits: float) -> str:
 
 def _uplink_settings(problem: Problem) -> Iterator[Setting]:
     scenario, size, bits = problem.scenario, problem.min_participants, problem.upload_bits.max()
-    is_unheard, is_lonely = groups.uplink_radii_m(problem, size, bits) < 0, ~groups.can_join(problem, size, bits)
+    is_unheard, is_lonely = (
+        relaxation.uplink_radii_m(problem, size, bits) < 0,
+        ~relaxation.can_join(problem, size, bits),
+    )
     yield from _device_power(problem, np.flatnonzero(is_unheard if is_unheard.any() else is_lonely))
     yield counted(scenario, "learning.min_participants", to=1)
     yield from _lighter_uplink(problem)
@@ -106,21 +109,21 @@ def _broadcast_cause(problem: Problem) -> str | None:
     size, bits = problem.min_participants, problem.download_bits.max()
     if not bits:
         return None
-    reach_m = groups.broadcast_radii_m(problem, bits)[0]
+    reach_m = relaxation.broadcast_radii_m(problem, bits)[0]
     if reach_m < 0:
         need_w = problem.broadcast_need_w(bits) * float(problem.link.loss(0.0))
         return (
             f"the broadcast needs {_dbm(need_w)} to reach even a device straight below the UAV, "
             f"which has {_dbm(problem.scenario.uav.max_power_w)}"
         )
-    if not groups.can_listen(problem, size, bits).any():
+    if not relaxation.can_listen(problem, size, bits).any():
         return f"the broadcast reaches {_metres(reach_m)}, and no point is that near to the {size} devices of a round"
     lightest_bits = problem.download_bits[1:].min()
-    deaf = np.flatnonzero(~groups.can_listen(problem, size, lightest_bits))
-    if not (len(deaf) and ((groups.least_visits(problem)[deaf] > 1).any() or _overfill_first_round(problem, deaf))):
+    deaf = np.flatnonzero(~relaxation.can_listen(problem, size, lightest_bits))
+    if not (len(deaf) and ((relaxation.least_visits(problem)[deaf] > 1).any() or _overfill_first_round(problem, deaf))):
         return None
     return (
-        f"the broadcast reaches {_metres(groups.broadcast_radii_m(problem, lightest_bits)[0])}, too little for "
+        f"the broadcast reaches {_metres(relaxation.broadcast_radii_m(problem, lightest_bits)[0])}, too little for "
         f"{names([problem.ids[device] for device in deaf])} to hear it in a group of {size}, and the first round, "
         "which needs no broadcast, is not enough for them"
     )
@@ -128,7 +131,7 @@ def _broadcast_cause(problem: Problem) -> str | None:
 
 def _overfill_first_round(problem: Problem, devices: IntArray) -> bool:
     size = max(len(devices), problem.min_participants)
-    radii_m = groups.uplink_radii_m(problem, size, problem.upload_bits[0])
+    radii_m = relaxation.uplink_radii_m(problem, size, problem.upload_bits[0])
     return not in_deep_overlap(problem.positions_m[devices], radii_m[devices], len(devices)).all()
 
 
@@ -149,8 +152,8 @@ def separate_groups(problem: Problem) -> Obstacle | None:
         return None
     run_of_round = np.cumsum(~is_chained) - 1
     runs = min(len(np.unique(lap)) for lap in np.split(run_of_round, np.flatnonzero(np.diff(problem.lap_of_round)) + 1))
-    uplink_m = groups.uplink_radii_m(problem, problem.min_participants, problem.upload_bits.min())
-    broadcast_m = groups.broadcast_radii_m(problem, problem.download_bits[is_chained].min())[0]
+    uplink_m = relaxation.uplink_radii_m(problem, problem.min_participants, problem.upload_bits.min())
+    broadcast_m = relaxation.broadcast_radii_m(problem, problem.download_bits[is_chained].min())[0]
     # A run of one round has no broadcast, and its devices need only share a stop.
     has_lone_round = np.bincount(run_of_round).min() == 1
     second_m = np.maximum(broadcast_m, uplink_m * has_lone_round)
@@ -191,10 +194,10 @@ def small_groups(problem: Problem) -> Obstacle | None:
 def _accuracy_cause(problem: Problem) -> str | None:
     if problem.mixing_limit <= 0:
         return "the accuracy bound (25) stays above learning.bound.target however many devices take part"
-    size = groups.hub_size(problem)
+    size = relaxation.hub_size(problem)
     if size <= problem.min_participants or (
-        groups.can_join(problem, size, problem.upload_bits.max()).any()
-        and groups.can_listen(problem, size, problem.download_bits.max()).any()
+        relaxation.can_join(problem, size, problem.upload_bits.max()).any()
+        and relaxation.can_listen(problem, size, problem.download_bits.max()).any()
     ):
         return None
     largest = _largest_by_round(problem)
@@ -208,10 +211,10 @@ def _accuracy_cause(problem: Problem) -> str | None:
 
 
 def _largest_by_round(problem: Problem) -> IntArray:
-    uploads, upload_of_round = groups.rounded_down(problem.upload_bits)
-    downloads, download_of_round = groups.rounded_down(problem.download_bits)
-    by_upload = np.array([groups.largest_group(problem, bits) for bits in uploads])
-    by_download = np.array([groups.largest_group(problem, uploads[0], bits) for bits in downloads])
+    uploads, upload_of_round = relaxation.rounded_down(problem.upload_bits)
+    downloads, download_of_round = relaxation.rounded_down(problem.download_bits)
+    by_upload = np.array([relaxation.largest_group(problem, bits) for bits in uploads])
+    by_download = np.array([relaxation.largest_group(problem, uploads[0], bits) for bits in downloads])
     return np.minimum(by_upload[upload_of_round], by_download[download_of_round])
 
 
@@ -231,14 +234,14 @@ def too_few_rounds(problem: Problem) -> Obstacle | None:
 
 
 def _rounds_cause(problem: Problem) -> str | None:
-    visits, laps = groups.least_visits(problem), problem.scenario.learning.laps
+    visits, laps = relaxation.least_visits(problem), problem.scenario.learning.laps
     if visits.max() > problem.rounds:
         return (
             f"device {problem.ids[int(visits.argmax())]} needs {visits.max()} rounds to train on its min_data within "
             f"max_data a round, and there are only {problem.rounds}"
         )
     if laps > 1:
-        levels, level_of_lap = groups.rounded_down(groups.lightest_by_lap(problem))
+        levels, level_of_lap = relaxation.rounded_down(relaxation.lightest_by_lap(problem))
         rounds_of_lap = np.bincount(problem.lap_of_round)
         for level, bits in enumerate(levels):
             rounds = int(rounds_of_lap[level_of_lap == level].min())
@@ -253,10 +256,10 @@ def _shortage(problem: Problem, visits: IntArray, bits: float, rounds: int) -> s
     total = int(visits.sum())
     if total <= rounds:
         return None
-    distant = groups.far_apart(problem, visits.astype(float), bits)
+    distant = relaxation.far_apart(problem, visits.astype(float), bits)
     by_distance, by_size = int(visits[distant].sum()), 0
-    if not groups.can_join(problem, math.ceil(total / rounds), bits).all():
-        by_size = math.ceil((visits / groups.largest_groups(problem, bits)).sum() - 1e-9)
+    if not relaxation.can_join(problem, math.ceil(total / rounds), bits).all():
+        by_size = math.ceil((visits / relaxation.largest_groups(problem, bits)).sum() - 1e-9)
     if max(by_distance, by_size) <= rounds:
         return None
     if by_distance >= by_size:
@@ -300,7 +303,7 @@ def _more_rounds(problem: Problem) -> Iterator[Setting]:
     learning = problem.scenario.learning
     lists = (learning.upload_size_bits, learning.broadcast_size_bits, learning.local_steps)
     if all(len(values or ()) <= 1 for values in lists):
-        ample = 4 * max(problem.rounds, int(groups.least_visits(problem).sum()))
+        ample = 4 * max(problem.rounds, int(relaxation.least_visits(problem).sum()))
         yield counted(problem.scenario, "mission.rounds", to=min(ample, MAX_ROUNDS))
 
 

@@ -18,7 +18,7 @@ from fedflight._files.overrides import apply_overrides
 from fedflight._files.scenario_file import validate_scenario
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation.groups import largest_groups
+from fedflight._flying_server.relaxation import largest_groups
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._missions.learning import measured_payload
 from fedflight._studies.design.inputs import Inputs

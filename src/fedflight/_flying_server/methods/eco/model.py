@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._core.errors import InputError
-from fedflight._flying_server.completion import complete
+from fedflight._flying_server.evaluate import complete
 from fedflight._flying_server.links import uplink_sinr
 from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem

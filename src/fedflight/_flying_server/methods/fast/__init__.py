@@ -1,11 +1,258 @@
-"""The default method. docs/flying-server-method.md tells how it works."""
+"""The default method: which candidates are tried, in what order, and with how much work.
 
+Work is counted, never timed. docs/flying-server-method.md tells how it all works.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import cycle
+
+import numpy as np
+
+from fedflight._core.arrays import Array, IntArray
 from fedflight._core.remedies import NearMiss
 from fedflight._core.search import Offer, Search
-from fedflight._flying_server.bounds import Prover
+from fedflight._core.verdict import Verdict
+from fedflight._flying_server.bounds import Prover, Route
+from fedflight._flying_server.evaluate import evaluate
 from fedflight._flying_server.infeasibility import near_miss
-from fedflight._flying_server.methods.fast.strategy import Strategy
+from fedflight._flying_server.methods.fast.annealing import Annealer, Scored
+from fedflight._flying_server.methods.fast.candidate import Candidate, decisions_of
+from fedflight._flying_server.methods.fast.construction import Construction, between_pivots, through_narrower_discs
+from fedflight._flying_server.methods.fast.polishing import polished
+from fedflight._flying_server.methods.fast.speeds import cruise_speed_mps
+from fedflight._flying_server.methods.fast.tables import tables_of
 from fedflight._flying_server.problem import Problem
+from fedflight._physics.router import router_of
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """How hard `fast` tries. A mission's *size* is its rounds plus its devices, and pairs are (small, large)."""
+
+    small: int = 150  # Up to this size, a fresh start has a chance against the best candidate.
+    quick_work: int = 16_000  # For each unit of size, in a first annealing,
+    attempt_work: int = 60_000  # and in a later one.
+    most_attempts: tuple[int, int] = (40, 6)
+    patience: tuple[int, int] = (16, 2)  # Attempts in a row that may gain less than `notable_share`.
+    notable_share: float = 1e-4
+
+    # Temperatures, as shares of what a round costs above the floor. Attempts start at each heat in turn.
+    heats: tuple[float, float, float] = (0.02, 0.1, 0.5)
+    cold: float = 2e-3
+
+    # Computation against flight: under the first share, waiting is left to polishing. Over the second, it rules.
+    light_computing: float = 0.2
+    heavy_computing: float = 1.0
+
+    most_polishes: int = 6
+    most_pivoted_laps: int = 12
+    quick_hubs: int = 3
+    hubs: int = 12
+
+
+PARAMETERS = Parameters()
+
+
+class LocalSearch:
+    """`best` is the best candidate that has been offered, and `verdict` is what `check` said of it."""
+
+    best: Scored
+    verdict: Verdict
+
+    def __init__(self, problem: Problem, search: Search) -> None:
+        self._problem, self._search = problem, search
+        stretch, _ = problem.aircraft.time_metric(cruise_speed_mps(problem))
+        self._router = router_of(problem.scenario.airspace, stretch=stretch)
+        self.tables = tables_of(problem, self._router)
+        self.rng = np.random.default_rng(search.seed)
+        self.annealer = Annealer(self.tables, problem.scenario.learning.equal_visits, self.rng)
+        self._is_empty = True
+        rules = self.tables.rules
+        direct_s = float(problem.aircraft.leg_time_s(problem.end_m - problem.start_m, rules["cruise_mps"]))
+        self._floor_j = direct_s * rules["flight_w"] + rules["least_compute_j"]
+        self._j_per_m = rules["flight_w"] / rules["cruise_mps"]
+
+    def starts(self, routes_m: list[Array]) -> Construction:
+        return Construction(self.tables, self._router, routes_m, self.annealer.equal_visits)
+
+    def score(self, candidate: Candidate) -> Scored:
+        return self.annealer.score(candidate)
+
+    def polish(self, scored: Scored) -> Scored:
+        """Move the stops for as long as that gains much. Only waiting and detours make a second pass worthwhile."""
+        for _ in range(PARAMETERS.most_polishes):
+            unit_j = self._unit_j(scored)
+            precision_m = float(np.clip(1e-3 * unit_j / self._j_per_m, 1e-6, 1e-3))
+            moved = self.score(polished(self._problem, self.tables, self._router, scored.candidate, precision_m))
+            if moved.rank >= scored.rank:
+                break
+            gain_j, scored = scored.energy_j - moved.energy_j, moved
+            if abs(gain_j) < 1e-4 * unit_j * self._problem.rounds:
+                break
+        return scored
+
+    def computing_share(self, scored: Scored) -> float:
+        """The time that the rounds spend on computing, over the time of flight."""
+        length_m = np.hypot(*np.diff(self.tables.waypoints_m(scored.candidate.stops_m), axis=0).T).sum()
+        return scored.candidate.compute_s(self._problem).sum() * self.tables.rules["cruise_mps"] / max(length_m, 1e-9)
+
+    def anneal(self, scored: Scored, heat: float, work: int, *, waiting: bool = True) -> Scored:
+        """Anneal and polish. `heat` is the first temperature, over a round's share of the energy above the floor.
+
+        Without `waiting`, the annealer takes hovering to be free. Each change of participants changes how long they
+        compute, and the price of that would hide the far smaller one of the radio.
+        """
+        annealer, unit_j = self.annealer, self._unit_j(scored)
+        if not waiting:
+            flying_w = np.linspace(0, self.tables.rules["flight_w"], len(self.tables.waiting_w))
+            annealer = replace(annealer, tables=self.tables._replace(waiting_w=flying_w))
+        hot_j, cold_j = heat * unit_j, min(PARAMETERS.cold, heat / 10) * unit_j
+        cooled = annealer.anneal(scored.candidate, hot_j, cold_j, work, lambda: self._search.out_of_time)
+        return self.polish(cooled if waiting else self.score(cooled.candidate))
+
+    def heat_to_cross_site(self, scored: Scored) -> float:
+        """The heat at which a round might fly its share of the site's width."""
+        return self.tables.rules["extent_m"] * self._j_per_m / self._problem.rounds / self._unit_j(scored)
+
+    def offer(self, scored: Scored) -> None:
+        if self._is_empty or scored.rank < self.best.rank:
+            self.best, self._is_empty = scored, False
+            self.verdict = self._search.offer(decisions_of(self._problem, self.tables, self._router, scored.candidate))
+
+    def calibrate_battery(self) -> None:
+        """Make the tables agree with `check` on what the best candidate leaves in the battery.
+
+        They cruise at one airspeed. Each leg's own may cost less in a wind, or more against a time limit.
+        """
+        problem, candidate = self._problem, self.best.candidate
+        if problem.airspeed_mps or np.isinf(problem.aircraft.usable_j):
+            return
+        decisions = decisions_of(problem, self.tables, self._router, candidate)
+        left_j = problem.aircraft.usable_j - evaluate(problem, decisions).battery_j
+        if np.isfinite(left_j):
+            self.tables.rules["spare_j"] = self.annealer.drain_j(candidate) + left_j
+            self.best = self.score(candidate)
+
+    def _unit_j(self, scored: Scored) -> float:
+        return max(scored.energy_j - self._floor_j, 1e-6) / self._problem.rounds
+
+
+class Strategy:
+    """Hands first candidates to the local search, and shares its time with the prover."""
+
+    def __init__(self, problem: Problem, search: Search, prover: Prover) -> None:
+        self._problem, self._search, self._prover = problem, search, prover
+        self._size = problem.rounds + problem.devices
+        self._is_large = self._size > PARAMETERS.small
+        self._laps = problem.scenario.learning.laps
+        self._is_accuracy_limited = problem.mixing_limit < 1
+        self.local = LocalSearch(problem, search)
+        self._follow(prover.route)
+
+    def quick_steps(self) -> None:
+        """Assign the rounds along the route and anneal briefly. Where the accuracy limit is costly, try hubs too."""
+        self._search.announce("assigning the rounds")
+        local, first = self.local, self._constructed(self._starts)
+        local.offer(first)
+        self._anneal_briefly(first)
+        if 1 < self._laps <= PARAMETERS.most_pivoted_laps:
+            self._anneal_briefly(self._constructed(self._between_pivots()))
+        cost_j = local.best.energy_j - first.energy_j
+        if self._is_accuracy_limited and (
+            local.best.miss > 0 or cost_j > 10 * PARAMETERS.notable_share * self._search.objective
+        ):
+            for hub in self._starts.hubs(1 if self._is_large else PARAMETERS.quick_hubs):
+                self._anneal_briefly(self._constructed(self._starts, hub))
+
+    def rescue(self) -> None:
+        """Until some plan is feasible, anneal hotter and start afresh, while the prover may show that none is."""
+        local, search = self.local, self._search
+        for attempt, heat in zip(range(PARAMETERS.most_attempts[self._is_large]), cycle(PARAMETERS.heats)):
+            if search.best is None and not search.out_of_time:
+                self._prove()
+            if search.best is not None or search.out_of_time:
+                return
+            search.announce("looking for a feasible plan")
+            local.calibrate_battery()
+            start = self._fresh_start() if attempt % 2 else local.best
+            heat *= max(local.heat_to_cross_site(start), 1.0)
+            local.offer(local.anneal(start, heat, PARAMETERS.attempt_work * self._size))
+
+    def search_on(self) -> None:
+        """By turns prove, reheat the best candidate and start afresh, until the gap is met or the work done."""
+        local, search, fruitless = self.local, self._search, 0
+        for attempt, heat in zip(range(PARAMETERS.most_attempts[self._is_large]), cycle(PARAMETERS.heats)):
+            self._prove()
+            if search.finished or fruitless == PARAMETERS.patience[self._is_large]:
+                break
+            search.announce("annealing")
+            before_j = search.objective
+            start = self._fresh_start() if attempt % 2 and not self._is_large else local.best
+            waiting = attempt % 4 < 2 or local.computing_share(start) > PARAMETERS.light_computing
+            local.offer(local.anneal(start, heat, PARAMETERS.attempt_work * self._size, waiting=waiting))
+            is_notable = before_j - search.objective > min(PARAMETERS.notable_share, search.gap / 10) * before_j
+            fruitless = 0 if is_notable else fruitless + 1
+        while self._prove():
+            pass
+
+    def _prove(self) -> bool:
+        """Give the prover its turn, and try any shorter route that it finds. False once it has nothing to do."""
+        search, has_more = self._search, True
+        search.announce("proving")
+        for _ in range(1 + self._size // PARAMETERS.small):
+            has_more = has_more and not search.finished and self._prover.advance()
+        route = self._prover.route
+        if abs(route.length_m / max(self._route.length_m, 1e-9) - 1) > PARAMETERS.notable_share and not search.finished:
+            self._follow(route)
+            self._anneal_briefly(self._constructed(self._starts))
+        return has_more
+
+    def _follow(self, route: Route) -> None:
+        self._route = route
+        self._route_m = np.vstack([self._problem.start_m, route.points_m, self._problem.end_m])
+        self._starts = self.local.starts([self._route_m])
+
+    def _anneal_briefly(self, start: Scored) -> None:
+        share = self.local.computing_share(start)
+        cool, _, hot = PARAMETERS.heats
+        heat = hot if share > PARAMETERS.heavy_computing and not self._is_large else cool
+        work = PARAMETERS.quick_work * self._size
+        self.local.offer(self.local.anneal(start, heat, work, waiting=share > PARAMETERS.light_computing))
+
+    def _constructed(self, starts: Construction, hub: IntArray | None = None) -> Scored:
+        return self._best_of(starts.covering(hub) or starts.even())
+
+    def _best_of(self, candidates: Iterable[Candidate]) -> Scored:
+        return min(
+            (self.local.polish(self.local.score(candidate)) for candidate in candidates), key=lambda scored: scored.rank
+        )
+
+    def _between_pivots(self) -> Construction:
+        local = self.local
+        return local.starts(between_pivots(self._problem, local.tables, self._route.points_m, local.rng))
+
+    def _other_starts(self) -> Construction:
+        local, draw = self.local, self.local.rng.random()
+        if 1 < self._laps <= PARAMETERS.most_pivoted_laps and local.rng.random() < 0.7:
+            return self._between_pivots()
+        if draw < 0.5:
+            return self._starts
+        if draw < 0.7:
+            return local.starts([self._route_m[::-1]])
+        return local.starts(through_narrower_discs(self._problem, local.tables, local.rng))
+
+    def _fresh_start(self) -> Scored:
+        """A candidate by a random choice of route, of assignment and of data."""
+        rng, starts, candidates = self.local.rng, self._other_starts(), []
+        if rng.random() < (0.4 if self._problem.scenario.learning.equal_visits else 0.8):
+            hubs = starts.hubs(PARAMETERS.hubs) if self._is_accuracy_limited and rng.random() < 0.8 else []
+            candidates = starts.covering(hubs[int(rng.random() ** 2 * len(hubs))] if hubs else None)
+        candidates = candidates or starts.even(rng.choice([0, 1, 2 * rng.random()]))
+        candidate = candidates[rng.integers(len(candidates))]
+        if self._is_accuracy_limited and rng.random() < (0.5 if self._search.best is None else 0.15):
+            candidate.level_bits[:] = candidate.data_bits(self._problem).max()
+        return self._best_of([candidate])
 
 
 def solve(problem: Problem, search: Search) -> Offer:
@@ -15,7 +262,7 @@ def solve(problem: Problem, search: Search) -> Offer:
     strategy.quick_steps()
     strategy.rescue()
     if search.best is None:
-        raise NearMiss(near_miss(problem, strategy.shop.verdict, out_of_time=search.out_of_time))
+        raise NearMiss(near_miss(problem, strategy.local.verdict, out_of_time=search.out_of_time))
     strategy.search_on()
     search.stop_reason = "gap reached" if search.gap_reached else "time limit" if search.out_of_time else "work limit"
     return search.best

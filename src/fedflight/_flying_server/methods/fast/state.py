@@ -1,20 +1,23 @@
-"""A draft under edit: the few changes from which moves are made, each of which can be undone.
+"""A candidate under edit: the few changes from which moves are made, their undoing, and what they cost.
 
-A round keeps its *slot* in the tables when it changes its place in the order of flight.
+The cost is the energy, plus a penalty on each limit that is broken. A round keeps its *slot* in the tables when it
+changes its place in the order of flight.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._flying_server.methods.fast.draft import Draft
-from fedflight._flying_server.methods.fast.model import Model
+from fedflight._flying_server.methods.fast.candidate import Candidate
+from fedflight._flying_server.methods.fast.tables import Tables
 from fedflight._numerics.compiled import Record, Records, inlined, record_type, records, routine
+from fedflight._numerics.visibility import is_blocked, shortest_way, sight_work
 
 _NOBODY = -1
 
-# What a round adds to each of the ledger's totals. `travel_j` is the part of `energy_j` that no data can change,
+# What a round adds to each of the totals's totals. `travel_j` is the part of `energy_j` that no data can change,
 # `drain_j` is what the battery pays, and `stray_m` is how far the stop lies outside its discs.
 _TOTALS = "travel_j stray_m energy_j drain_j time_s mixing"
 _ROUND = record_type(
@@ -25,16 +28,23 @@ _MEMBER = record_type(
 )
 # A device's seats form a doubly linked list. Seat s is in the slot s // width.
 _SEAT = record_type(floats="", integers="device next previous")
-_LEDGER = record_type(
-    floats=f"{_TOTALS} stray_price time_price drain_price mixing_price best_energy_j best_miss",
+_STATE_TOTALS = record_type(
+    floats=f"{_TOTALS} stray_penalty time_penalty drain_penalty mixing_penalty best_energy_j best_miss",
     integers="width rounds_saved members_saved changes work random",
 )
+
+# Each is well inside what `check` forgives.
+_REACH_TOLERANCE = 1e-8
+_LIMIT_TOLERANCE = 1e-7
+
+# Work is counted in units of about the time that one round's data take to score.
+_DISTANCE_WORK = 2
 
 
 class State(NamedTuple):
     """`order[place]` is a slot. The last three tables are the journal of the move in progress."""
 
-    ledger: Record
+    totals: Record
     rounds: Records
     order: IntArray
     members: Records
@@ -45,15 +55,15 @@ class State(NamedTuple):
     changes: IntArray
 
 
-def state_of(model: Model, draft: Draft, waypoints_m: Array, *, equal_visits: bool, seed: int) -> State:
-    places, width, counts = len(waypoints_m), draft.members.shape[1], draft.visit_counts
-    order, visits, devices = np.arange(places), draft.visits, model.devices
+def state_of(tables: Tables, candidate: Candidate, waypoints_m: Array, *, equal_visits: bool, seed: int) -> State:
+    places, width, counts = len(waypoints_m), candidate.members.shape[1], candidate.visit_counts
+    order, visits, devices = np.arange(places), candidate.visits, tables.devices
     x, y = waypoints_m.T
     rounds = records(_ROUND, places, x=x, y=y, slot=order, place=order)
-    rounds["size"][1:-1] = draft.sizes
+    rounds["size"][1:-1] = candidate.sizes
 
     by_device = np.argsort(visits.device, kind="stable")
-    taken, ends = (np.flatnonzero(draft.seated) + width)[by_device], np.cumsum(counts)
+    taken, ends = (np.flatnonzero(candidate.seated) + width)[by_device], np.cumsum(counts)
     seats = records(_SEAT, places * width)
     seats[taken] = records(
         _SEAT, len(taken), device=visits.device[by_device], next=np.roll(taken, -1), previous=np.roll(taken, 1)
@@ -62,17 +72,19 @@ def state_of(model: Model, draft: Draft, waypoints_m: Array, *, equal_visits: bo
     members = records(
         _MEMBER,
         len(devices),
-        data_bits=np.minimum(np.maximum(devices["min_bits"] / counts, draft.level_bits), devices["max_bits"]),
-        level_bits=draft.level_bits,
+        data_bits=np.minimum(np.maximum(devices["min_bits"] / counts, candidate.level_bits), devices["max_bits"]),
+        level_bits=candidate.level_bits,
         visits=counts,
         least=np.maximum(devices["needed_visits"], counts.min() * equal_visits),
         most=counts.min() + 1 if equal_visits else places,
         first_seat=taken[ends - counts],
     )
-    lap_visits = np.zeros((len(devices), model.places["lap"].max() + 1), np.int64)
-    np.add.at(lap_visits, (visits.device, model.places["lap"][visits.round + 1]), 1)
+    lap_visits = np.zeros((len(devices), tables.places["lap"].max() + 1), np.int64)
+    np.add.at(lap_visits, (visits.device, tables.places["lap"][visits.round + 1]), 1)
     journal = np.empty_like(rounds), np.empty(len(devices), np.int64), np.empty((8 * width + 16, 3), np.int64)
-    return State(records(_LEDGER, 1, width=width, random=seed)[0], rounds, order, members, seats, lap_visits, *journal)
+    return State(
+        records(_STATE_TOTALS, 1, width=width, random=seed)[0], rounds, order, members, seats, lap_visits, *journal
+    )
 
 
 @inlined
@@ -82,7 +94,7 @@ def round_at(state: State, place: int) -> Record:
 
 @inlined
 def device_at(state: State, round_: Record, index: int) -> int:
-    return state.seats[round_.slot * state.ledger.width + index].device
+    return state.seats[round_.slot * state.totals.width + index].device
 
 
 @inlined
@@ -98,8 +110,8 @@ def index_in(state: State, round_: Record, device: int) -> int:
 def save_round(state: State, round_: Record) -> None:
     """Call before any change to a round. It will be scored again."""
     if not round_.saved:
-        state.saved_rounds[state.ledger.rounds_saved] = round_
-        state.ledger.rounds_saved += 1
+        state.saved_rounds[state.totals.rounds_saved] = round_
+        state.totals.rounds_saved += 1
         round_.saved = 1
 
 
@@ -115,8 +127,8 @@ def save_member(state: State, device: int) -> None:
     member = state.members[device]
     if not member.saved:
         member.saved, member.saved_data_bits, member.saved_level_bits = 1, member.data_bits, member.level_bits
-        state.saved_members[state.ledger.members_saved] = device
-        state.ledger.members_saved += 1
+        state.saved_members[state.totals.members_saved] = device
+        state.totals.members_saved += 1
 
 
 @inlined
@@ -149,7 +161,7 @@ def _unlink(seats: Records, member: Record, seat: int) -> None:
 
 @routine
 def _flip(state: State, round_: Record, device: int, lap: int) -> None:
-    seats, member, first = state.seats, state.members[device], round_.slot * state.ledger.width
+    seats, member, first = state.seats, state.members[device], round_.slot * state.totals.width
     index = index_in(state, round_, device)
     change = 1 if index == _NOBODY else -1
     if change > 0:
@@ -170,9 +182,9 @@ def flip(places: Records, state: State, round_: Record, device: int) -> None:
     """Take the device out of the round if it is there, and otherwise put it in. The round must have room."""
     mark_moved(state, round_)
     save_member(state, device)
-    entry, lap = state.ledger.changes, places[round_.place].lap
+    entry, lap = state.totals.changes, places[round_.place].lap
     state.changes[entry, 0], state.changes[entry, 1], state.changes[entry, 2] = round_.slot, device, lap
-    state.ledger.changes += 1
+    state.totals.changes += 1
     _flip(state, round_, device, lap)
 
 
@@ -205,24 +217,179 @@ def reverse(state: State, first: int, last: int) -> None:
 
 @routine
 def keep(state: State) -> None:
-    ledger = state.ledger
-    for entry in range(ledger.rounds_saved):
+    totals = state.totals
+    for entry in range(totals.rounds_saved):
         round_ = state.rounds[state.saved_rounds[entry].slot]
         round_.saved = round_.moved = 0
-    for entry in range(ledger.members_saved):
+    for entry in range(totals.members_saved):
         state.members[state.saved_members[entry]].saved = 0
-    ledger.rounds_saved = ledger.members_saved = ledger.changes = 0
+    totals.rounds_saved = totals.members_saved = totals.changes = 0
 
 
 @routine
 def undo(state: State) -> None:
-    ledger, changes = state.ledger, state.changes
-    for entry in range(ledger.changes - 1, -1, -1):
+    totals, changes = state.totals, state.changes
+    for entry in range(totals.changes - 1, -1, -1):
         _flip(state, state.rounds[changes[entry, 0]], changes[entry, 1], changes[entry, 2])
-    for entry in range(ledger.rounds_saved):
+    for entry in range(totals.rounds_saved):
         saved = state.saved_rounds[entry]
         state.rounds[saved.slot], state.order[saved.place] = saved, saved.slot
-    for entry in range(ledger.members_saved):
+    for entry in range(totals.members_saved):
         member = state.members[state.saved_members[entry]]
         member.saved, member.data_bits, member.level_bits = 0, member.saved_data_bits, member.saved_level_bits
-    ledger.rounds_saved = ledger.members_saved = ledger.changes = 0
+    totals.rounds_saved = totals.members_saved = totals.changes = 0
+
+
+@inlined
+def distance_m(dx: float, dy: float) -> float:
+    return math.sqrt(dx * dx + dy * dy)
+
+
+@inlined
+def _interpolate(table: Record, position: float) -> float:
+    index = min(int(position), len(table) - 2)
+    return table[index] + (position - index) * (table[index + 1] - table[index])
+
+
+@inlined
+def _span_s(rules: Record, dx: float, dy: float) -> float:
+    """The time of a straight leg, less the wind's drift, which is the same on every way between two points."""
+    return distance_m(rules.stretch_xx * dx + rules.stretch_xy * dy, rules.stretch_xy * dx + rules.stretch_yy * dy)
+
+
+@inlined
+def _score_leg(tables: Tables, totals: Record, round_: Record, before: Record) -> None:
+    rules, obstacles, dx, dy = tables.rules, tables.obstacles, round_.x - before.x, round_.y - before.y
+    way_s, round_.stray_m = _span_s(rules, dx, dy), 0.0
+    if len(obstacles.walls):
+        totals.work += sight_work(obstacles)
+        if is_blocked(obstacles, before.x, before.y, round_.x, round_.y):
+            around_s, _, work = shortest_way(obstacles, before.x, before.y, round_.x, round_.y)
+            totals.work += work
+            if around_s < math.inf:
+                way_s = around_s
+            else:
+                round_.stray_m = 100 * rules.extent_m
+    round_.leg_s = way_s + rules.drift_x * dx + rules.drift_y * dy
+    round_.least_leg_s = way_s * rules.hurry + rules.top_drift_x * dx + rules.top_drift_y * dy
+
+
+@inlined
+def _score_distances(tables: Tables, state: State, round_: Record) -> None:
+    place, before, step_m = tables.places[round_.place], round_at(state, round_.place - 1), tables.rules.loss_step_m
+    _score_leg(tables, state.totals, round_, before)
+    loss = farthest_m = 0.0
+    for index in range(round_.size):
+        device = tables.devices[device_at(state, round_, index)]
+        away_m = distance_m(device.x - round_.x, device.y - round_.y)
+        reach_m = tables.reach_m[place.payload, round_.size, device.radio]
+        round_.stray_m += max(away_m * (1 - _REACH_TOLERANCE) - reach_m, 0.0)
+        loss += _interpolate(tables.loss, min(away_m, max(reach_m, 0.0)) / step_m)
+        farthest_m = max(farthest_m, distance_m(device.x - before.x, device.y - before.y))
+    round_.stray_m += max(farthest_m * (1 - _REACH_TOLERANCE) - place.broadcast_reach_m, 0.0)
+    heard_m = min(farthest_m, max(place.broadcast_reach_m, 0.0))
+    round_.uplink_j = loss * tables.uplink_j[place.payload, round_.size]
+    round_.broadcast_j = place.broadcast_j * _interpolate(tables.loss, heard_m / step_m)
+    round_.travel_j = round_.leg_s * tables.rules.flight_w + round_.uplink_j + round_.broadcast_j
+    state.totals.work += _DISTANCE_WORK + round_.size
+
+
+@inlined
+def _score_data(tables: Tables, state: State, round_: Record) -> None:
+    place = tables.places[round_.place]
+    total_bits = squares = step_s = step_j = 0.0
+    for index in range(round_.size):
+        device = device_at(state, round_, index)
+        bits = state.members[device].data_bits
+        total_bits, squares = total_bits + bits, squares + bits * bits
+        step_s = max(step_s, bits * tables.devices[device].step_s_per_bit)
+        step_j += bits * tables.devices[device].step_j_per_bit
+    round_.busy_s = busy_s = step_s * place.steps
+    flight_j = round_.leg_s * tables.rules.flight_w
+    if busy_s > round_.leg_s:
+        flight_j = busy_s * _interpolate(tables.waiting_w, round_.leg_s / busy_s * (len(tables.waiting_w) - 1))
+    round_.drain_j = flight_j + round_.broadcast_j
+    round_.energy_j = round_.drain_j + round_.uplink_j + step_j * place.steps
+    round_.time_s = max(round_.least_leg_s, busy_s)
+    round_.mixing = place.mixing_weight * squares / (total_bits * total_bits) if round_.size else 0.0
+    state.totals.work += 1 + round_.size // 4
+
+
+@inlined
+def _spread_data(tables: Tables, state: State) -> None:
+    """A device's data follow from its visits, and count in every round that it takes part in."""
+    for entry in range(state.totals.members_saved):
+        device, member = tables.devices[state.saved_members[entry]], state.members[state.saved_members[entry]]
+        bits = min(max(device.min_bits / member.visits, member.level_bits), device.max_bits)
+        if bits != member.data_bits:
+            member.data_bits, seat = bits, member.first_seat
+            while seat >= 0:
+                save_round(state, state.rounds[seat // state.totals.width])
+                seat = state.seats[seat].next
+
+
+@inlined
+def _cost_j(rules: Record, totals: Record, energy: float, stray: float, drain: float, time: float, mix: float) -> float:
+    return (
+        energy
+        + totals.stray_penalty * stray
+        + totals.drain_penalty * max(drain - rules.spare_j, 0.0)
+        + totals.time_penalty * max(time - rules.spare_s, 0.0)
+        + totals.mixing_penalty * max(mix - rules.mixing_limit, 0.0)
+    )
+
+
+@routine
+def score_move(tables: Tables, state: State, allowed_rise_j: float) -> bool:
+    """Score the edited rounds. If the cost rises by no more than allowed, enter them in the totals and say so."""
+    rules, totals = tables.rules, state.totals
+    travel_j, stray_m, energy_j = totals.travel_j, totals.stray_m, totals.energy_j
+    drain_j, time_s, mixing = totals.drain_j, totals.time_s, totals.mixing
+    allowed_j = _cost_j(rules, totals, energy_j, stray_m, drain_j, time_s, mixing) + allowed_rise_j
+    for entry in range(totals.rounds_saved):
+        old = state.saved_rounds[entry]
+        new = state.rounds[old.slot]
+        if new.moved:
+            _score_distances(tables, state, new)
+            travel_j, stray_m = travel_j + new.travel_j - old.travel_j, stray_m + (new.stray_m - old.stray_m)
+    if travel_j + rules.least_compute_j + totals.stray_penalty * stray_m > allowed_j:
+        return False
+    _spread_data(tables, state)
+    for entry in range(totals.rounds_saved):
+        old = state.saved_rounds[entry]
+        new = state.rounds[old.slot]
+        _score_data(tables, state, new)
+        energy_j, drain_j = energy_j + (new.energy_j - old.energy_j), drain_j + (new.drain_j - old.drain_j)
+        time_s, mixing = time_s + (new.time_s - old.time_s), mixing + (new.mixing - old.mixing)
+    if _cost_j(rules, totals, energy_j, stray_m, drain_j, time_s, mixing) > allowed_j:
+        return False
+    totals.travel_j, totals.stray_m, totals.energy_j = travel_j, stray_m, energy_j
+    totals.drain_j, totals.time_s, totals.mixing = drain_j, time_s, mixing
+    return True
+
+
+@routine
+def score_all(tables: Tables, state: State) -> None:
+    """Score every round, as one edit."""
+    for place in range(1, len(state.order)):
+        mark_moved(state, round_at(state, place))
+    score_move(tables, state, math.inf)
+
+
+@inlined
+def recount_strays(state: State) -> None:
+    """The running total drifts by rounding, and this one must be exactly zero when no stop strays."""
+    state.totals.stray_m = 0.0
+    for slot in range(len(state.rounds)):
+        state.totals.stray_m += state.rounds[slot].stray_m
+
+
+@inlined
+def misses(rules: Record, totals: Record) -> tuple[float, float, float, float]:
+    """By how much reach, battery, duration and accuracy are missed, each as a share of its scale."""
+    return (
+        max(totals.stray_m - _LIMIT_TOLERANCE, 0.0) / rules.extent_m,
+        max((totals.drain_j - rules.spare_j * (1 + _LIMIT_TOLERANCE)) / (totals.drain_j + 1), 0.0),
+        max((totals.time_s - rules.spare_s * (1 + _LIMIT_TOLERANCE)) / (totals.time_s + 1), 0.0),
+        max(totals.mixing - rules.mixing_limit - _LIMIT_TOLERANCE, 0.0),
+    )

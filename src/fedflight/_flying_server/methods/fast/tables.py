@@ -3,6 +3,7 @@
 A *place* is a position in the order of flight: 0 is the start, n + 1 is round n, and the last is the end.
 """
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.spatial import KDTree
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._flying_server.links import uplink_airtime_s
-from fedflight._flying_server.methods.fast import speeds
+from fedflight._flying_server.methods.fast.speeds import cruise_speed_mps, waiting_powers_w
 from fedflight._flying_server.problem import Problem
 from fedflight._numerics.compiled import Record, Records, record_type, records
 from fedflight._numerics.visibility import Obstacles
@@ -35,11 +36,11 @@ _RULES = record_type(
 )
 
 
-class Model(NamedTuple):
+class Tables(NamedTuple):
     """`reach_m[payload, size, radio]` is a device's disc in a group of that size, and negative if it has none.
 
     `uplink_j[payload, size]` is an upload's energy for each unit of loss, and `loss` is sampled at even steps of
-    distance. `waiting_w` is `speeds.waiting_powers_w`. `neighbours` samples each device's nearest others.
+    distance. `waiting_w` is `waiting_powers_w`. `neighbours` samples each device's nearest others.
     `ends_m` are the start and the end, moved out of the strip by which the router overstates the margin.
     """
 
@@ -58,7 +59,7 @@ class Model(NamedTuple):
         return np.concatenate([self.ends_m[:1], stops_m, self.ends_m[1:]])
 
 
-def model_of(problem: Problem, router: Router) -> Model:
+def tables_of(problem: Problem, router: Router) -> Tables:
     needed = _needed_visits(problem)
     payloads_bits, payload = _levels(problem.upload_bits, _MOST_PAYLOADS)
     sizes = range(1, _width(problem, needed) + 1)
@@ -82,14 +83,14 @@ def model_of(problem: Problem, router: Router) -> Model:
         radio=radio,
         needed_visits=needed,
     )
-    return Model(
+    return Tables(
         rules,
         devices,
         _places(problem, payload),
         reach_m,
         np.where(reach_m.max(axis=2) >= 0, need_w * airtime_s, 0.0),
         problem.link.loss(np.arange(_LOSS_SAMPLES) * rules["loss_step_m"]),
-        speeds.waiting_powers_w(problem),
+        waiting_powers_w(problem),
         _neighbours(problem.positions_m),
         router.obstacles,
         ends_m,
@@ -119,11 +120,11 @@ def _width(problem: Problem, needed_visits: IntArray) -> int:
     effective = 1 / max(problem.mixing_limit, 1 / problem.devices)
     low, high = min(least, problem.devices), min(max(_USUAL_WIDTH, 3 * least, int(4 * effective)), problem.devices)
     strongest_w = problem.max_power_w.max() / problem.link.loss(0.0)
-    while low < high:
-        middle = (low + high + 1) // 2
-        is_served = problem.uplink_need_w(middle, problem.upload_bits.min()) <= strongest_w
-        low, high = (middle, high) if is_served else (low, middle - 1)
-    return low
+
+    def is_too_large(size: int) -> bool:
+        return problem.uplink_need_w(size, problem.upload_bits.min()) > strongest_w
+
+    return low + bisect_left(range(low + 1, high + 1), True, key=is_too_large)
 
 
 def _places(problem: Problem, payload: IntArray) -> Records:
@@ -147,7 +148,7 @@ def _places(problem: Problem, payload: IntArray) -> Records:
 
 
 def _rules(problem: Problem, ends_m: Array) -> Record:
-    aircraft, cruise_mps = problem.aircraft, speeds.cruise_speed_mps(problem)
+    aircraft, cruise_mps = problem.aircraft, cruise_speed_mps(problem)
     (stretch, drift), (top_stretch, top_drift) = map(aircraft.time_metric, (cruise_mps, problem.max_airspeed_mps))
     extent_m = max(float(np.hypot(*np.ptp(np.vstack([ends_m, problem.positions_m]), axis=0))), 1.0)
     return records(
