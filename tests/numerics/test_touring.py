@@ -7,10 +7,10 @@ import pytest
 import fedflight
 from fedflight._flying_server.problem import Problem
 from fedflight._numerics.discs import apart, in_deep_overlap
-from fedflight._numerics.touring import Demand, TourProof, TourSearch, shortest_tour, solve_order
-from fedflight._numerics.touring.frame import Frame
-from fedflight._numerics.touring.spanning import SpanningBound
-from fedflight._numerics.touring.sweeping import swept_bound
+from fedflight._numerics.touring import SLICE_WORK, Demand, Tour, TourProof, TourSearch
+from fedflight._numerics.touring.chain import SCRATCH, Chain, path_length, solve_chain
+from fedflight._numerics.touring.geometry import Frame
+from fedflight._numerics.touring.large_bounds import SpanningBound, area_bound
 
 STRETCH = np.array([[1.3, 0.2], [0.2, 1.0]])
 
@@ -37,6 +37,27 @@ def assert_is_a_tour(tour, start, end, centres, radii, stretch):
     assert tour.lower_bound_m <= tour.length_m
 
 
+def solve_order(start, end, centres, radii, stretch):
+    """The shortest path with a point in each disc, in the order given. The bound holds for that order alone."""
+    frame = Frame(np.vstack([start, end, centres]), stretch)
+    discs = np.vstack([frame.place(start), frame.discs(centres, radii), frame.place(end)])
+    count, order, points = len(discs), np.arange(len(discs)), discs[:, :2].copy()
+    chain = Chain(order, order, points, np.empty(count, SCRATCH))
+    bound, _ = solve_chain(discs, frame.aspect, chain, count, count, 1e-9 * count, np.inf)
+    length_m = path_length(points, count, frame.aspect) * frame.unit_length_m
+    return Tour(order[:-2], frame.points_m(points[1:-1]), length_m, bound * frame.unit_length_m)
+
+
+def searched(*site, slices, **options):
+    search = TourSearch(*site, **options)
+    search.prove(SLICE_WORK // 50)
+    for _ in range(slices):
+        if not search.is_closed:
+            search.shorten()
+            search.prove(SLICE_WORK // 4)
+    return search.tour
+
+
 def finished(proof):
     while not proof.is_finished:
         proof.advance()
@@ -61,7 +82,7 @@ def test_small_tours_match_every_order_tried(seed):
     start, end, centres, radii, stretch = instance(seed, 5, 25 * seed)
     orders = map(list, permutations(range(5)))
     least = min(solve_order(start, end, centres[order], radii[order], stretch).length_m for order in orders)
-    tour = shortest_tour(start, end, centres, radii, stretch=stretch, work=2)
+    tour = searched(start, end, centres, radii, stretch=stretch, slices=2)
     assert_is_a_tour(tour, start, end, centres, radii, stretch)
     assert (tour.length_m, tour.lower_bound_m) == pytest.approx((least, least), rel=2e-6, abs=1e-3)
 
@@ -91,7 +112,7 @@ def test_long_tours_meet_every_disc_and_shorten(discs, radius_m):
 
 def test_the_same_seed_gives_the_same_tour():
     *site, _ = instance(1, 150, 10)
-    first, second = (shortest_tour(*site, seed=5, work=1) for _ in range(2))
+    first, second = (searched(*site, seed=5, slices=1) for _ in range(2))
     assert np.array_equal(first.points_m, second.points_m)
 
 
@@ -106,7 +127,7 @@ def test_the_same_seed_gives_the_same_tour():
     ],
 )
 def test_degenerate_sites(centres, radii, length_m):
-    tour = shortest_tour(np.zeros(2), np.zeros(2), np.array(centres, float), np.array(radii, float), work=1)
+    tour = searched(np.zeros(2), np.zeros(2), np.array(centres, float), np.array(radii, float), slices=1)
     assert (tour.length_m, tour.lower_bound_m) == pytest.approx((length_m, length_m), abs=1e-3)
 
 
@@ -147,12 +168,12 @@ def test_the_bounds_for_long_tours_stay_under_the_proved_tour(seed):
     for _ in range(4):
         spanning.advance()
     assert 0.8 * least_m < spanning.value * frame.unit_length_m <= least_m * (1 + 1e-6)
-    assert 0.3 * least_m < swept_bound(discs) * frame.unit_length_m <= least_m
+    assert 0.3 * least_m < area_bound(discs) * frame.unit_length_m <= least_m
 
 
 def test_the_swept_area_is_nearly_exact_for_a_line():
     centres = np.column_stack([np.linspace(-0.5, 0.5, 5000), np.zeros(5000)])
-    assert 0.95 < swept_bound(np.column_stack([centres, np.full(5000, 1e-10)])) <= 1
+    assert 0.95 < area_bound(np.column_stack([centres, np.full(5000, 1e-10)])) <= 1
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -195,6 +216,6 @@ def test_discs_that_only_touch_overlap():
 def test_mennells_instances_reach_their_proved_optima(shared, name, optimum_m):
     problem = Problem(fedflight.load_scenario(shared / "cases" / "touring" / f"{name}.toml"))
     radii_m = problem.uplink_reach_m(1, problem.upload_bits[0])
-    tour = shortest_tour(problem.start_m, problem.end_m, problem.positions_m, radii_m, work=2)
+    tour = searched(problem.start_m, problem.end_m, problem.positions_m, radii_m, slices=2)
     assert tour.lower_bound_m <= optimum_m * (1 + 1e-6)
     assert tour.length_m == pytest.approx(optimum_m, rel=1e-4)

@@ -1,7 +1,6 @@
 """The shortest path through points that each lie in some discs, in a fixed order, with a proof of its length.
 
-A disc is a row (x, y, radius), and a leg (dx, dy) is hypot(aspect dx, dy) long. Point i lies in disc `members[i]`.
-Each further member j, from `count` to `total`, holds the point `owners[j]` as well.
+A disc is a row (x, y, radius), and a leg (dx, dy) is hypot(aspect dx, dy) long.
 
 The method is Newton's, on the primal and dual together, with smoothed legs and a barrier in each disc.
 Its matrix is block tridiagonal. For any vectors u of length one at most, a leg is at least u . leg long,
@@ -9,6 +8,7 @@ so every iteration gives a valid bound, whether or not it has converged.
 """
 
 import math
+from typing import NamedTuple
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._numerics.compiled import Record, Records, inlined, kernel, record_type, routine
@@ -16,13 +16,25 @@ from fedflight._numerics.compiled import Record, Records, inlined, kernel, recor
 # A row of scratch space serves the point, the leg after it, and the member of the same index. The leg has the dual u
 # and the Hessian h, the point has the block a, the step and the pull, and the member has the rest.
 SCRATCH = record_type(
-    floats="ux uy hxx hxy hyy axx axy ayy step_x step_y pull_x pull_y x y radius price slack", integers="owner"
+    floats="ux uy hxx hxy hyy axx axy ayy step_x step_y pull_x pull_y x y radius dual slack", integers="owner"
 )
 
 _MAX_ITERATIONS = 80
 _BOLD_ITERATIONS = 16
 # Points keep a share of the radius clear of a disc's edge at first, and no more in discs larger than this.
 _ROOMY = 0.25
+
+
+class Chain(NamedTuple):
+    """Room for `count` points in `total` discs, where point i lies in the disc `members[i]`.
+
+    Each further member j, from `count` to `total`, holds the point `owners[j]` as well.
+    """
+
+    members: IntArray
+    owners: IntArray
+    points: Array
+    scratch: Records
 
 
 @inlined
@@ -47,21 +59,13 @@ def path_length(points: Array, count: int, aspect: float) -> float:
 
 @kernel
 def solve_chain(
-    discs: Array,
-    members: IntArray,
-    owners: IntArray,
-    count: int,
-    total: int,
-    aspect: float,
-    points: Array,
-    scratch: Records,
-    tolerance: float,
-    cutoff: float,
+    discs: Array, aspect: float, chain: Chain, count: int, total: int, tolerance: float, cutoff: float
 ) -> tuple[float, int]:
-    """Move `points` until their path is within `tolerance` of the bound, or the bound passes `cutoff`.
+    """Move the points until their path is within `tolerance` of the bound, or the bound passes `cutoff`.
 
     Returns the bound, and the number of iterations. Each point always stays in its first disc.
     """
+    members, owners, points, scratch = chain
     for j in range(total):
         member, disc = scratch[j], members[j]
         member.x, member.y, member.radius = discs[disc, 0], discs[disc, 1], discs[disc, 2]
@@ -113,7 +117,7 @@ def _start(count: int, total: int, aspect: float, points: Array, scratch: Record
         member = scratch[j]
         ex, ey = _from_centre(points, member)
         member.slack = max(member.radius * (1 - ex * ex - ey * ey) / 2, 0.04 * min(member.radius, _ROOMY))
-        member.price = smoothing / member.slack
+        member.dual = smoothing / member.slack
     return smoothing
 
 
@@ -138,7 +142,7 @@ def _assemble(count: int, total: int, aspect: float, points: Array, scratch: Rec
     for j in range(total):
         member = scratch[j]
         (ex, ey), row = _from_centre(points, member), scratch[member.owner]
-        stiffness, curvature = member.price / member.slack, member.price / member.radius
+        stiffness, curvature = member.dual / member.slack, member.dual / member.radius
         push = smoothing / member.slack - stiffness * (member.radius * (1 - ex * ex - ey * ey) / 2 - member.slack)
         row.axx += curvature + stiffness * ex * ex
         row.axy += stiffness * ex * ey
@@ -187,17 +191,17 @@ def _step(
     for j in range(total - 1, -1, -1):
         member = scratch[j]
         (ex, ey), row = _from_centre(points, member), scratch[member.owner]
-        radius, price, slack = member.radius, member.price, member.slack
+        radius, dual, slack = member.radius, member.dual, member.slack
         change = radius * (1 - ex * ex - ey * ey) / 2 - slack - ex * row.step_x - ey * row.step_y
-        wanted = (smoothing - price * change) / slack
-        member.price = max(price + damping * (wanted - price), 0.1 * price)
+        wanted = (smoothing - dual * change) / slack
+        member.dual = max(dual + damping * (wanted - dual), 0.1 * dual)
         slack = max(max(slack + damping * change, 0.05 * slack), 1e-14)
         ex, ey = ex + damping * row.step_x / radius, ey + damping * row.step_y / radius
         square = ex * ex + ey * ey
         room = radius * (1 - square) / 2
         if j >= count:
             outside += max(-room, 0.0)
-        elif math.isfinite(square):  # Where a point's discs share no place, their prices grow until they overflow.
+        elif math.isfinite(square):  # Where a point's discs share no place, their duals grow until they overflow.
             if room < slack:
                 slack = min(slack, max(0.05 * min(radius, _ROOMY), room))
                 shrink = math.sqrt((1 - 2 * slack / radius) / max(square, 1e-300))
@@ -220,8 +224,9 @@ def _dual_value(count: int, total: int, aspect: float, points: Array, scratch: R
         member = scratch[j]
         pull_x, pull_y = member.pull_x, member.pull_y
         if j >= count:
-            (ex, ey), row, price = _from_centre(points, member), scratch[member.owner], min(member.price, 1e4)
-            pull_x, pull_y = -price * ex, -price * ey
+            (ex, ey), row = _from_centre(points, member), scratch[member.owner]
+            dual = min(member.dual, 1e4)
+            pull_x, pull_y = -dual * ex, -dual * ey
             row.pull_x, row.pull_y = row.pull_x - pull_x, row.pull_y - pull_y
         value += pull_x * member.x + pull_y * member.y - member.radius * math.sqrt(pull_x * pull_x + pull_y * pull_y)
     return value if math.isfinite(value) else 0.0
