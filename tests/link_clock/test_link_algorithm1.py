@@ -8,9 +8,8 @@ from support.link_scenarios import random_fleet
 
 import fedflight
 from fedflight._core.errors import Infeasible, InputError
-from fedflight._fleet.link_clock.methods.algorithm1 import base, flight, sensing
-from fedflight._fleet.link_clock.methods.algorithm1.schemes import BLOCKS, run_scheme
-from fedflight._fleet.link_clock.methods.algorithm1.surrogates import product_above, product_below, rate_below
+from fedflight._fleet.link_clock.methods import algorithm1
+from fedflight._fleet.link_clock.methods.algorithm1 import BLOCKS, product_above, product_below, rate_below, run_scheme
 
 TINY = CASES / "fleet" / "tiny-3.toml"
 X, Y, SNR = np.exp(np.random.default_rng(0).uniform(-5, 5, (3, 2000)))
@@ -94,9 +93,9 @@ def test_a_baseline_that_cannot_keep_the_budget_is_marked_and_t_opt_starts_elsew
     assert fedflight.plan(document, "t-opt").feasible
 
 
-@pytest.mark.parametrize(("method", "block"), [("uav-ss-pc", sensing), ("uav-t-ra", flight), ("bs-ra", base)])
-def test_a_failed_solve_is_reported_and_keeps_the_start(method, block, monkeypatch):
-    monkeypatch.setattr(block, "solve_convex", lambda _: False)
+@pytest.mark.parametrize("method", ["uav-ss-pc", "uav-t-ra", "bs-ra"])
+def test_a_failed_solve_is_reported_and_keeps_the_start(method, monkeypatch):
+    monkeypatch.setattr(algorithm1, "solve_convex", lambda _: False)
     result = fedflight.plan(TINY, method)
     assert result.stop_reason == "solver failed"
     assert result.objective == result.iterations[0].objective

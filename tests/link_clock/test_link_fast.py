@@ -15,8 +15,9 @@ from fedflight._core.search import Search
 from fedflight._core.slack import LENIENCE
 from fedflight._fleet.link_clock.methods import SOLVERS
 from fedflight._fleet.link_clock.problem import Problem
-from fedflight._fleet.link_clock.solver import enumeration, pacing, response, turns
-from fedflight._fleet.link_clock.solver.model import Model
+from fedflight._fleet.link_clock.solver import planner, response, timing
+from fedflight._fleet.link_clock.solver.parameters import Parameters
+from fedflight._fleet.link_clock.solver.reduced import ReducedProblem
 
 PAPER = CASES / "fleet" / "paper-20.toml"
 # SciPy 1.15 gives the second warning in the enumeration that the plans are held against.
@@ -30,10 +31,10 @@ def plan_or_none(scenario, **options):
         return None
 
 
-@pytest.mark.parametrize("worth", np.geomspace(1e-6, 1e9, 16))
-def test_the_best_snr_is_lamberts(worth):
-    snr, nats, _ = response._best_snr(worth, 0.0, 1e30)
-    assert nats == pytest.approx(1 + lambertw((worth - 1) / math.e).real, rel=1e-7)
+@pytest.mark.parametrize("level", np.geomspace(1e-6, 1e9, 16))
+def test_the_best_snr_is_lamberts(level):
+    snr, nats, _ = response._best_snr(level, 0.0, 1e30)
+    assert nats == pytest.approx(1 + lambertw((level - 1) / math.e).real, rel=1e-7)
     assert nats == pytest.approx(math.log1p(snr), rel=1e-11)
 
 
@@ -66,7 +67,7 @@ def test_tiny_fleets_match_an_enumeration_written_apart(seed):
 def test_the_general_search_brackets_the_exact_optimum(seed, monkeypatch):
     document = random_fleet(seed, uavs=3, targets=3 + seed % 2, rounds=1 + seed % 3)
     exact = plan_or_none(document)
-    monkeypatch.setattr(enumeration, "MAX_SCHEDULES", 0)
+    monkeypatch.setattr(planner, "PARAMETERS", Parameters(max_schedules=0))
     general = plan_or_none(document, gap=0)
     assert (general is None) == (exact is None)
     if exact:
@@ -85,14 +86,13 @@ def test_the_benchmark_cases_come_near_their_best_known_plans(case, best_known_s
 
 
 def test_taking_turns_beats_keeping_one_target():
-    result, model = fedflight.plan(PAPER), Model(Problem(fedflight.load_scenario(PAPER)))
-    kept = pacing.best_pace(model, np.tile(model.everyone, (model.rounds, 1)))
-    assert result.objective < 0.95 * (kept.total_s + model.base_s)
+    result, reduced = fedflight.plan(PAPER), ReducedProblem(Problem(fedflight.load_scenario(PAPER)))
+    kept = timing.best_timing(reduced, np.tile(reduced.everyone, (reduced.rounds, 1)))
+    assert result.objective < 0.95 * (kept.total_s + reduced.base_s)
 
 
-def test_the_greedy_deal_of_large_fleets_takes_turns_too(monkeypatch):
-    monkeypatch.setattr(turns, "_MAX_MATCHING_WORK", 0)
-    monkeypatch.setattr(turns, "_MAX_MOVES", 0)
+def test_the_greedy_assignment_of_large_fleets_takes_turns_too(monkeypatch):
+    monkeypatch.setattr(planner, "PARAMETERS", Parameters(max_matching_work=0, max_moves=0))
     assert fedflight.plan(PAPER).gap < 0.01
 
 

@@ -4,7 +4,8 @@ from support.link_scenarios import paper_document
 from support.remedies import applied, assert_each_gives_a_plan, keys_of, refusal
 
 import fedflight
-from fedflight._fleet.link_clock.solver import programs, turns
+from fedflight._fleet.link_clock.solver import planner
+from fedflight._fleet.link_clock.solver.parameters import Parameters
 
 PAPER = CASES / "fleet" / "paper-20.toml"
 
@@ -69,9 +70,8 @@ def test_budgets_of_their_own_get_one_floor_that_is_just_enough():
 
 
 def test_a_search_that_proves_nothing_does_not_claim_a_proof(monkeypatch, cli, tmp_path):
-    monkeypatch.setattr(programs, "_MAX_WHOLE_PAIRS", 0)
-    for limit in ("_MAX_MATCHING_WORK", "_MAX_MOVES", "_GREEDY_SWEEPS"):
-        monkeypatch.setattr(turns, limit, 0)
+    idle = Parameters(max_integer_pairs=0, max_matching_work=0, max_moves=0, greedy_sweeps=0)
+    monkeypatch.setattr(planner, "PARAMETERS", idle)
     status, _, error = cli("plan", PAPER, "-o", tmp_path / "plan.json", "--set", "uavs.energy_budget=2.1 J")
     assert status == 1
     assert "One may still exist" in " ".join(error.split())

@@ -9,7 +9,6 @@ from support import CASES
 from support.small_mission import by_hand, small_scenario
 
 import fedflight
-from fedflight._fleet.link_clock.floors import sample_floor_j, upload_floor_j
 from fedflight._fleet.link_clock.problem import Problem as LinkProblem
 from fedflight._fleet.mission_clock.evaluate import evaluate
 from fedflight._fleet.mission_clock.problem import Problem
@@ -68,8 +67,8 @@ def test_the_link_clock_bound_allows_for_forgiven_joules_near_the_floor():
     scenario = fedflight.load_scenario(CASES / "fleet" / "tiny-3.toml")
     problem = LinkProblem(scenario)
     slow = fedflight.plan(scenario)
-    sensing_j = problem.samples * sample_floor_j(problem)[range(3), slow.decisions.target]
-    floors_j = (upload_floor_j(problem) + sensing_j).sum(axis=0)
+    sensing_j = problem.samples * problem.least_sample_j()[range(3), slow.decisions.target]
+    floors_j = (problem.least_upload_j() + sensing_j).sum(axis=0)
 
     def with_budgets(share):
         budgets = {

@@ -9,29 +9,28 @@ from fedflight._core.arrays import Array
 from fedflight._core.remedies import NearMiss, Obstacle, Refuted, Setting, at_sites, names, refute_in_turn
 from fedflight._core.slack import LENIENCE, PLACE_M
 from fedflight._fleet.infeasibility import fewer_rounds, link_settings, radar_settings, too_few_targets
-from fedflight._fleet.link_clock.floors import sample_floor_j, upload_floor_j
 from fedflight._fleet.link_clock.problem import Problem
 from fedflight._numerics.matching import crowded_rows, matched_cost
 
 
 def refute(problem: Problem) -> None:
-    refute_in_turn(problem, (too_few_targets, _weak_link, _targets_out_of_range, _energy_floor))
+    refute_in_turn(problem, (too_few_targets, _weak_link, _targets_out_of_range, _too_little_energy))
 
 
 def pooled_budget_share(problem: Problem, weight: Array) -> float:
-    """A weighted sum of the UAVs' floors, at its least over all schedules, over the same sum of their budgets."""
+    """A weighted sum of the UAVs' energies, at its least over all plans, over the same sum of their budgets."""
     pooled = weight > 0
     if not pooled.any():
         return 0.0
-    sample_j = weight[pooled, None] * sample_floor_j(problem)[pooled]
+    sample_j = weight[pooled, None] * problem.least_sample_j()[pooled]
     samples, repeats = np.unique(problem.samples[:, pooled], axis=0, return_counts=True)
     sensing_j = repeats @ [matched_cost(own[:, None] * sample_j) for own in samples]
-    return float((sensing_j + problem.rounds * weight @ upload_floor_j(problem)) / (weight @ problem.budget_j))
+    return float((sensing_j + problem.rounds * weight @ problem.least_upload_j()) / (weight @ problem.budget_j))
 
 
 def refute_budget_share(problem: Problem, share: float) -> None:
-    """Raises Refuted if that is too much: in every schedule, some UAV's floors take `share` times its budget."""
-    if share > LENIENCE * _floor_slack(problem):
+    """Raises Refuted if that is too much: in every schedule, some UAV needs `share` times its budget."""
+    if share > LENIENCE * _energy_slack(problem):
         cause = (
             "the UAVs cannot all sense their nearest targets, and however they take turns, one of them needs at least "
             f"{100 * (share - 1):.3g}% more than its energy_budget"
@@ -40,7 +39,7 @@ def refute_budget_share(problem: Problem, share: float) -> None:
 
 
 def over_budget(problem: Problem, share: float) -> NearMiss:
-    """The error for a search in whose best schedule some UAV's floors take `share` times its budget."""
+    """The error for a search in whose best schedule some UAV needs `share` times its budget."""
     cause = (
         f"No plan was found: in the best schedule tried, a UAV needs {100 * (share - 1):.3g}% more than its "
         "energy_budget, however slowly it works. One may still exist."
@@ -78,15 +77,15 @@ def _targets_out_of_range(problem: Problem) -> Obstacle | None:
     return Obstacle(cause, radar_settings(problem, crowd if is_only_crowd else range(problem.uavs)))
 
 
-def _energy_floor(problem: Problem) -> Obstacle | None:
+def _too_little_energy(problem: Problem) -> Obstacle | None:
     """Each UAV alone, on its nearest target."""
-    upload_j = problem.rounds * upload_floor_j(problem)
-    floor_j = upload_j + problem.samples.sum(axis=0) * sample_floor_j(problem).min(axis=1)
-    if not len(short := np.flatnonzero(floor_j > problem.budget_j * LENIENCE * _floor_slack(problem))):
+    upload_j = problem.rounds * problem.least_upload_j()
+    least_j = upload_j + problem.samples.sum(axis=0) * problem.least_sample_j().min(axis=1)
+    if not len(short := np.flatnonzero(least_j > problem.budget_j * LENIENCE * _energy_slack(problem))):
         return None
-    worst = (floor_j / problem.budget_j).argmax()
+    worst = (least_j / problem.budget_j).argmax()
     need, uploads, budget = (
-        units.format_quantity(energy_j[worst], units.ENERGY) for energy_j in (floor_j, upload_j, problem.budget_j)
+        units.format_quantity(energy_j[worst], units.ENERGY) for energy_j in (least_j, upload_j, problem.budget_j)
     )
     return Obstacle(
         f"however slowly it works, {problem.ids[worst]} needs {need}, of which {uploads} is for its uploads, "
@@ -95,8 +94,8 @@ def _energy_floor(problem: Problem) -> Obstacle | None:
     )
 
 
-def _floor_slack(problem: Problem) -> float:
-    """The factor by which a UAV could undercut its floors by straying toward the base as far as `check` forgives."""
+def _energy_slack(problem: Problem) -> float:
+    """The factor by which a UAV could undercut its least energy, by straying as far as `check` forgives."""
     stray_m = PLACE_M + (problem.slots - 1) * problem.max_step_m * (LENIENCE - 1)
     return float(np.max(1 + stray_m / problem.altitude_m))
 

@@ -64,6 +64,18 @@ class Problem(Fleet):
         rate_bps = self.radar.rate_bps(self.radar_gains * self.max_sensing_power_w[:, None])
         return rate_bps >= self.radar.min_rate_bps * (1 - TOLERANCE)
 
+    def least_upload_j(self) -> Array:
+        """(UAV,): one upload. A bit costs least at `min_sinr` or, without one, as the power tends to zero."""
+        snr = self.min_sinr / self.radio.snr_gap
+        waste = snr / math.log1p(snr) if snr else 1.0
+        loss = (self.radio.snr_gap / self.uplink_gain(self.best_paths_m)).sum(axis=1)
+        return waste * loss * self.slot_bits * math.log(2) / self.bandwidth_hz
+
+    def least_sample_j(self) -> Array:
+        """(UAV, target): one sample at the radar's least rate. Infinite for a target that is out of range."""
+        least_w = self.radar.min_snr / self.radar_gains
+        return np.where(self.in_range, least_w / self.radar.min_rate_bps, np.inf)
+
     def slot_s(self, snr: Array) -> Array:
         """How long each slot's share of the upload takes, at an SNR of shape (..., UAV, slot)."""
         return duration_s(self.slot_bits, self.radio.rate_bps(self.bandwidth_hz[:, None], snr))

@@ -7,8 +7,7 @@ import numpy as np
 
 from fedflight._core.arrays import Array
 from fedflight._core.search import Search
-from fedflight._fleet.link_clock.methods.algorithm1.schemes import BLOCKS
-from fedflight._fleet.link_clock.methods.algorithm1.start import plain_start, within_budgets
+from fedflight._fleet.link_clock.methods.algorithm1 import BLOCKS, plain_start, within_budgets
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
 from fedflight._fleet.scenario import FleetScenario

@@ -114,7 +114,7 @@ def _plan(scenario: Document, method: str | Method) -> PlanRun:
 def _variant(method: str, share: float | None, bowed: bool) -> str | Method:
     if share is None and not bowed:
         return method
-    from fedflight._fleet.link_clock.methods.algorithm1.schemes import run_scheme
+    from fedflight._fleet.link_clock.methods.algorithm1 import run_scheme
     from fedflight._studies.reproduce.bowed_start import run_from_bowed_path
 
     return partial(run_from_bowed_path, method) if share is None else partial(run_scheme, method, share=share)

@@ -7,15 +7,15 @@ import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.slack import LENIENCE
-from fedflight._fleet.link_clock.floors import sample_floor_j, upload_floor_j
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
 from fedflight._fleet.link_clock.solver import response
 
 
-class Model:
-    """A schedule is a (round, UAV) array of indices into `pool`, the targets that are worth sensing.
+class ReducedProblem:
+    """The choice of targets, powers and clocks.
 
+    A schedule is a (round, UAV) array of indices into `pool`, the targets that are worth sensing.
     Among U UAVs, one that senses beyond its U nearest targets can move to a free one of those, and lose nothing.
     So each chooses from those that are in range: `ranked[u, :choices[u]]`, nearest first. `gain` is (UAV, pool), and
     zero outside that choice. Rounds with the same samples are `alike`, and share their matchings and bounds.
@@ -24,7 +24,7 @@ class Model:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.rounds, self.uavs, self.budget_j = problem.rounds, problem.uavs, problem.budget_j
-        # Near the energy floor, the joules that `check` forgives buy much time. So bounds count them in.
+        # Near the least energy, the joules that `check` forgives buy much time. So bounds count them in.
         self.lenient_budget_j = problem.budget_j * LENIENCE
         self.everyone = np.arange(self.uavs)
         self.base_s = self.rounds * problem.base_cycles / problem.base.cpu_hz
@@ -43,8 +43,8 @@ class Model:
             self.sensing_slowness = 1 / np.log1p(self.gain * parts.max_sensing_power_w[:, None])
         upload_s = parts.slot_work_s * (1 / np.log1p(parts.uplink_gain * parts.max_power_w[:, None])).sum(axis=1)
         self.after_sensing_s = parts.cycles / parts.max_cpu_hz + upload_s + parts.download_s
-        self.upload_floor_j = upload_floor_j(problem)
-        self.sample_floor_j = np.where(chosen, sample_floor_j(problem), np.inf)[:, self.pool]
+        self.least_upload_j = problem.least_upload_j()
+        self.least_sample_j = np.where(chosen, problem.least_sample_j(), np.inf)[:, self.pool]
 
         alike: dict[bytes, list[int]] = {}
         for n, samples in enumerate(problem.samples):
@@ -80,24 +80,24 @@ class Model:
     def shortest_rounds_s(self, schedule: IntArray) -> Array:
         return (self.after_sensing_s + self.parts.sensing_work_s * self.of(self.sensing_slowness, schedule)).max(axis=1)
 
-    def floor_j(self, n: int) -> Array:
+    def least_round_j(self, n: int) -> Array:
         """(UAV, pool): the least energy of round n."""
-        return self.upload_floor_j[:, None] + self.problem.samples[n, :, None] * self.sample_floor_j
+        return self.least_upload_j[:, None] + self.problem.samples[n, :, None] * self.least_sample_j
 
-    def schedule_floor_j(self, schedule: IntArray) -> Array:
+    def least_total_j(self, schedule: IntArray) -> Array:
         """(UAV,): the least energy of all rounds."""
-        sensing_j = (self.problem.samples * self.of(self.sample_floor_j, schedule)).sum(axis=0)
-        return self.rounds * self.upload_floor_j + sensing_j
+        sensing_j = (self.problem.samples * self.of(self.least_sample_j, schedule)).sum(axis=0)
+        return self.rounds * self.least_upload_j + sensing_j
 
     def budget_share(self, schedule: IntArray) -> float:
-        """The largest share of a UAV's budget that its floors take. The schedule can be flown if this is below one."""
-        return float((self.schedule_floor_j(schedule) / self.budget_j).max())
+        """The largest share of a UAV's budget that it must spend. The schedule can be flown if this is below one."""
+        return float((self.least_total_j(schedule) / self.budget_j).max())
 
-    def decisions(self, schedule: IntArray, price_w: Array) -> Decisions:
+    def decisions(self, schedule: IntArray, penalty_w: Array) -> Decisions:
         problem = self.problem
-        sensing_w, cpu_hz = np.empty_like(price_w), np.empty_like(price_w)
-        uplink_w = np.empty((*price_w.shape, problem.slots))
-        response.set_controls(self.parts, self.of(self.gain, schedule), price_w, sensing_w, cpu_hz, uplink_w)
+        sensing_w, cpu_hz = np.empty_like(penalty_w), np.empty_like(penalty_w)
+        uplink_w = np.empty((*penalty_w.shape, problem.slots))
+        response.set_controls(self.parts, self.of(self.gain, schedule), penalty_w, sensing_w, cpu_hz, uplink_w)
         return Decisions(
             target=self.pool[schedule],
             sensing_power_w=sensing_w,
@@ -125,5 +125,5 @@ def _parts(problem: Problem) -> response.Parts:
         min_uplink_snr=problem.min_sinr / problem.radio.snr_gap,
         max_power_w=problem.max_power_w,
         download_s=problem.download_s(problem.downlink_gain(problem.best_paths_m) * problem.base.max_power_w),
-        top_price_w=np.maximum(radio_top_w, 2 * problem.capacitance * problem.max_cpu_hz**3),
+        top_penalty_w=np.maximum(radio_top_w, 2 * problem.capacitance * problem.max_cpu_hz**3),
     )
