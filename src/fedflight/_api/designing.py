@@ -61,7 +61,7 @@ class Design:
         return self.plan.scenario
 
     def __str__(self) -> str:
-        return self._trade_off.words.summary()
+        return "\n".join(self._trade_off.words.sentences())
 
     def _repr_html_(self) -> str:
         return self._trade_off.card()

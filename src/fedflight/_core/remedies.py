@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from fedflight._core import units
 from fedflight._core.errors import Infeasible, NoPlanFound
@@ -16,6 +16,7 @@ from fedflight._core.scenario import Scenario
 from fedflight._core.schema import file_key
 
 P = TypeVar("P")
+S = TypeVar("S", bound=Scenario)
 
 _STEPS_A_DECADE = 1000
 _MOST_DECADES = 9
@@ -42,11 +43,11 @@ class Setting:
 
 @dataclass(frozen=True)
 class Obstacle:
-    """Why there is no plan. `stands` says cheaply of a changed problem that it is not worth planning."""
+    """Why there is no plan. `stands` says cheaply of a changed scenario that it is not worth planning."""
 
     cause: str
     settings: Iterable[Setting]
-    stands: Callable[[Any], bool] = lambda _: False
+    stands: Callable[[Scenario], bool] = lambda _: False
 
 
 class Refuted(Infeasible):
@@ -71,13 +72,19 @@ class NearMiss(NoPlanFound):
         return NoPlanFound(str(self))
 
 
-def refute_in_turn(problem: P, proofs: Sequence[Callable[[P], Obstacle | None]]) -> None:
+def once_posed(pose: Callable[[S], P], test: Callable[[P], bool]) -> Callable[[Scenario], bool]:
+    """A test of a kind's problem, as a test of its scenario. No change alters a scenario's kind."""
+    return lambda scenario: test(pose(cast(S, scenario)))
+
+
+def refute_in_turn(problem: P, pose: Callable[[S], P], proofs: Sequence[Callable[[P], Obstacle | None]]) -> None:
     """Raise the first obstacle that a proof finds. Each proof may assume that those before it found none."""
     tried: list[Callable[[P], Obstacle | None]] = []
     for proof in proofs:
         tried.append(proof)
         if obstacle := proof(problem):
-            raise Refuted(replace(obstacle, stands=lambda other: any(earlier(other) for earlier in tried)))
+            stands = once_posed(pose, lambda other: any(earlier(other) for earlier in tried))
+            raise Refuted(replace(obstacle, stands=stands))
 
 
 @dataclass(frozen=True)

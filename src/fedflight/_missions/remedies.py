@@ -71,7 +71,7 @@ class _Trials:
 
     def _clears(self, change: Change) -> bool:
         self._watch_the_clock()
-        return not self._obstacle.stands(kind_of(change.scenario).problem)
+        return not self._obstacle.stands(change.scenario)
 
     def _plans(self, change: Change) -> bool:
         self._watch_the_clock()

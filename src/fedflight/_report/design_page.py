@@ -1,19 +1,18 @@
 """What a design found: sentences for the terminal, the notebook and the page, and accuracy against cost as a chart."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from fedflight._missions.kinds import AnyKind
 from fedflight._missions.solution import Solution
+from fedflight._plans.explanation import counted
 from fedflight._report import charts
 from fedflight._report.page import amount, percent, render
 
@@ -62,9 +61,6 @@ class DesignWords:
     @property
     def wanted(self) -> str:
         return f"{100 * self.target:g}%"
-
-    def summary(self) -> str:
-        return "\n".join(self.sentences())
 
     def sentences(self) -> list[str]:
         lines = self._success(self.chosen) if self.chosen else self._shortfall()
@@ -130,25 +126,21 @@ def _range(accuracies: Sequence[float]) -> str:
 
 
 def settings(row: Row) -> str:
-    parts = [row["algorithm"], _counted(row["rounds"], "round")]
+    parts = [row["algorithm"], counted(row["rounds"], "round")]
     if row["samples"] is None:
         return ", ".join([*parts, "as given"])
     if row["laps"] > 1:
         parts[-1] += f" in {row['laps']} laps"
     if row["learning_rate"] is None:
-        parts.append(f"one pass over {_counted(row['samples'], 'sample')} a device")
+        parts.append(f"one pass over {counted(row['samples'], 'sample')} a device")
     else:
-        steps = _counted(row["local_steps"], "step")
-        parts.append(f"{steps} on {_counted(row['samples'], 'sample')} at rate {row['learning_rate']:g}")
+        steps = counted(row["local_steps"], "step")
+        parts.append(f"{steps} on {counted(row['samples'], 'sample')} at rate {row['learning_rate']:g}")
     options = {"equal_visits": "equal visits", "width": "width {}", "ridge": "ridge {:g}"}
     parts += [text.format(row[name]) for name, text in options.items() if row[name]]
     if row["upload_precision"] not in (None, 32):
         parts.append(f"{row['upload_precision']}-bit uploads")
     return ", ".join(parts)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 class TradeOff:
@@ -176,27 +168,19 @@ class TradeOff:
         return render("design_card.html", words=self.words, overview=self._svg(self._measured))
 
     def _near(self) -> list[Row]:
-        chosen = self.words.chosen
-        near: list[Row] = [
-            row for row in self._measured if chosen and row["objective"] <= _NEAR_RATIO * chosen["objective"]
-        ]
+        most = _NEAR_RATIO * self.words.chosen["objective"] if self.words.chosen else 0.0
+        near: list[Row] = [row for row in self._measured if row["objective"] <= most]
         return near if 1 < len(near) < len(self._measured) else []
 
     def _svg(self, rows: Sequence[Row]) -> Markup | None:
         if not rows:
             return None
-        with self._chart(rows) as figure:
-            return charts.inline_svg(figure, f"Validation accuracy against {self.words.kind.objective}")
-
-    @contextmanager
-    def _chart(self, rows: Sequence[Row]) -> Iterator[Figure]:
         words = self.words
         with charts.chart(4.1) as figure:
             axes = figure.subplots()
+            candidates = [row for row in rows if row["status"] != "reference"]
             for rule, colour in self._colours.items():
-                self._draw_rule(
-                    axes, [r for r in rows if r["algorithm"] == rule and r["status"] != "reference"], colour
-                )
+                self._draw_rule(axes, [row for row in candidates if row["algorithm"] == rule], colour)
             for row in rows:
                 if row["status"] == "reference":
                     self._draw(axes, [row], charts.INK, marker="s", label=words.reference_name)
@@ -204,15 +188,13 @@ class TradeOff:
                     place = row["objective"] * self._scale, row["accuracy"]
                     axes.plot(*place, "o", color=charts.INK, markersize=13, fillstyle="none", zorder=4, label="chosen")
             axes.axhline(words.target, color=charts.INK, linewidth=1, label="target")
-            if words.centralised_accuracy:
-                axes.axhline(
-                    words.centralised_accuracy, color=charts.GREY, linewidth=1, dashes=(4, 3), label="centralised"
-                )
+            if ceiling := words.centralised_accuracy:
+                axes.axhline(ceiling, color=charts.GREY, linewidth=1, dashes=(4, 3), label="centralised")
             axes.set(xlabel=f"{words.kind.objective} ({self._unit})", ylabel="validation accuracy")
             axes.yaxis.set_major_formatter(PercentFormatter(1))
             axes.grid()
             charts.legend_below(figure)
-            yield figure
+            return charts.inline_svg(figure, f"Validation accuracy against {words.kind.objective}")
 
     def _draw_rule(self, axes: Axes, rows: Sequence[Row], colour: str) -> None:
         if not rows:

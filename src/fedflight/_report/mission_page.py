@@ -1,14 +1,19 @@
-"""The report of one plan."""
+"""The report of one plan: its words, and its charts of energy, time and learning."""
 
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
+from fedflight._core import units
+from fedflight._core.arrays import Array, BoolArray
 from fedflight._missions.kinds import kind_of
 from fedflight._missions.solution import Solution, outcome_of, timeline_of
-from fedflight._plans.explanation import EnergyAccount, Explanation
+from fedflight._plans.explanation import EnergyAccount, Explanation, Schedule
 from fedflight._plans.timeline import Timeline
-from fedflight._report.mission_charts import energy_chart, learning_charts, participation_chart, schedule_chart
+from fedflight._report import charts
 from fedflight._report.page import amount, percent, render
 from fedflight._report.site_map import close_up, site_map
 from fedflight._training.record import TrainingRecord
@@ -22,6 +27,10 @@ _STOPPED = {
     "interrupted": "The search was interrupted.",
     "solver failed": "A solver failed on the way, and this is the best plan before that.",
 }
+_MOST_BARS_APART = 60
+_MOST_IN_OWN_ORDER = 12
+_AXES = {"round": ("round", ""), "time_s": ("time so far", "s"), "energy_j": ("energy so far", "J")}
+_MOST_CLASSES_WRITTEN = 12
 
 
 def mission_page(solution: Solution, record: TrainingRecord | None = None) -> str:
@@ -35,12 +44,12 @@ def mission_page(solution: Solution, record: TrainingRecord | None = None) -> st
         **summary,
         training=training,
         training_is_stale=record is not training,
-        learning_charts=learning_charts(training) if training else {},
+        learning_charts=_learning_charts(training) if training else {},
         close_up=close_up(explanation, timeline),
         energy_words=_energy_in_words(explanation.energy),
-        energy_chart=energy_chart(explanation.energy),
-        schedule_chart=schedule_chart(explanation.schedule),
-        participation_chart=None if timeline.has_base else participation_chart(timeline),
+        energy_chart=_energy_chart(explanation.energy),
+        schedule_chart=_schedule_chart(explanation.schedule),
+        participation_chart=None if timeline.has_base else _participation_chart(timeline),
         rounds=timeline.rounds[:_MOST_ROUNDS_LISTED],
         limits=sorted(solution.verdict.limits, key=lambda use: not use.binding),
     )
@@ -99,3 +108,162 @@ def _energy_in_words(account: EnergyAccount) -> str:
     shares = spent_j / account.limit_j
     nearest = account.spenders[shares.argmax()]
     return f"{nearest} comes nearest to its {account.limit_name}, and uses {shares.max():.1%} of it."
+
+
+def _energy_chart(account: EnergyAccount) -> Markup:
+    return _energy_against_limits(account) if account.floor_j is None else _energy_against_floor(account)
+
+
+def _energy_against_floor(account: EnergyAccount) -> Markup:
+    spent_j = {name: float(part_j.sum()) for name, part_j in account.parts_j.items() if part_j.any()}
+    totals = np.array(list(spent_j.values())) / 1e3
+    floors = np.minimum([(account.floor_j or {}).get(name, 0.0) / 1e3 for name in spent_j], totals)
+    with charts.chart(2.7) as figure:
+        axes = figure.subplots()
+        axes.barh(list(spent_j), floors, color=charts.GREY, label="fixed floor")
+        bars = axes.barh(list(spent_j), totals - floors, left=floors, color=charts.ORANGE, label="decided by the plan")
+        axes.bar_label(bars, [units.format_quantity(part_j, units.ENERGY) for part_j in spent_j.values()], padding=3)
+        axes.set(xlabel="energy (kJ)", xlim=(0, 1.25 * totals.max()))
+        axes.locator_params("x", nbins=5)
+        axes.invert_yaxis()
+        charts.legend_below(figure)
+        return charts.inline_svg(figure, "Energy by use")
+
+
+def _energy_against_limits(account: EnergyAccount) -> Markup:
+    rows, spent_j = np.arange(len(account.spenders)), np.zeros(len(account.spenders))
+    half_high = _half_bar(len(rows))
+    with charts.chart(0.4 + charts.rows_height_in(len(rows))) as figure:
+        axes = figure.subplots()
+        parts_j = {name: part_j for name, part_j in account.parts_j.items() if part_j.any()}
+        for name, part_j in parts_j.items():
+            spans = spent_j, spent_j + part_j, rows - half_high, rows + half_high
+            axes.add_collection(charts.boxes(*spans, color=charts.ACTIVITY_COLOURS[name], label=name))
+            spent_j = spent_j + part_j
+        if account.limit_j is not None:
+            axes.vlines(account.limit_j, rows - 0.5, rows + 0.5, color=charts.INK, label=account.limit_name)
+        charts.name_rows(axes, account.spenders)
+        axes.set(xlabel="energy", xlim=(0, None))
+        axes.xaxis.set_major_formatter(EngFormatter("J"))
+        axes.locator_params("x", nbins=5)
+        charts.legend_below(figure)
+        return charts.inline_svg(figure, "Energy of each UAV")
+
+
+def _participation_chart(timeline: Timeline) -> Markup:
+    """Many devices are sorted by their first visit, which turns a scatter into a line that the eye can follow."""
+    clients, sizes = len(timeline.clients), [len(round_.participants) for round_ in timeline.rounds]
+    rounds = np.repeat(np.arange(len(sizes), dtype=float), sizes)
+    devices = np.concatenate([round_.participants for round_ in timeline.rounds])
+    order = np.arange(clients)
+    if clients > _MOST_IN_OWN_ORDER:
+        order = np.argsort(np.unique(devices, return_index=True)[1])
+    rows = np.argsort(order)[devices]
+    half_wide, half_high = max(0.42, len(sizes) / 400), max(0.38, clients / 400)
+    with charts.chart(0.4 + min(charts.rows_height_in(clients), 5.0)) as figure:
+        who, how_many = figure.subplots(2, sharex=True, height_ratios=[4, 1])
+        who.add_collection(charts.boxes(rounds - half_wide, rounds + half_wide, rows - half_high, rows + half_high))
+        charts.name_rows(who, [timeline.clients[k].id for k in order])
+        how_many.stairs(sizes, np.arange(len(sizes) + 1) - 0.5, fill=True, color=charts.SKY)
+        how_many.set(xlabel="round", ylabel="devices", xlim=(-0.6, len(sizes) - 0.4))
+        how_many.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        how_many.yaxis.set_major_locator(MaxNLocator(2, integer=True))
+        return charts.inline_svg(figure, "Participants of each round")
+
+
+def _schedule_chart(schedule: Schedule) -> Markup:
+    return _rounds_chart(schedule) if schedule.holds_up is None else _lanes_chart(schedule, schedule.holds_up)
+
+
+def _rounds_chart(schedule: Schedule) -> Markup:
+    """One UAV's clock, with a row for each round, so that short phases show beside long legs."""
+    count = len(schedule.phases[0].start_s)
+    rounds, half_high = np.arange(count, dtype=float)[:, None], max(0.5, count / 150)
+    with charts.chart(3.8) as figure:
+        axes = figure.subplots()
+        _draw_phases(axes, schedule, rounds, half_high)
+        axes.set(xlabel="mission time (s)", ylabel="round", xlim=(0, None), ylim=(count - 1 + half_high, -half_high))
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.grid()
+        charts.legend_below(figure, columns=2)
+        return charts.inline_svg(figure, "Timeline of the mission")
+
+
+def _lanes_chart(schedule: Schedule, holds_up: BoolArray) -> Markup:
+    """A fleet's clock, with a row for each UAV."""
+    lanes = np.arange(len(schedule.lanes), dtype=float)
+    half_high = _half_bar(len(lanes))
+    with charts.chart(0.4 + charts.rows_height_in(len(lanes))) as figure:
+        axes = figure.subplots()
+        _draw_phases(axes, schedule, lanes, half_high)
+        rounds, late = np.nonzero(holds_up)
+        ends_s = next(phase for phase in schedule.phases if phase.name == "upload").end_s[rounds, late]
+        style: dict[str, Any] = {
+            "s": 14 if len(lanes) <= _MOST_BARS_APART else 3,
+            "linewidths": 0,
+            "rasterized": len(late) > 500,
+        }
+        axes.scatter(ends_s, late, color=charts.INK, label="holds the round up", **style)
+        charts.name_rows(axes, schedule.lanes)
+        axes.set(xlabel="time (s)", xlim=(0, None))
+        charts.legend_below(figure)
+        return charts.inline_svg(figure, "Phases of each UAV in each round")
+
+
+def _half_bar(rows: int) -> float:
+    """Half the height of a row's bar. Many bars touch, since gaps between them would shimmer."""
+    return 0.38 if rows <= _MOST_BARS_APART else 0.5
+
+
+def _draw_phases(axes: Axes, schedule: Schedule, rows: Array, half_high: float) -> None:
+    for phase in schedule.phases:
+        if (phase.end_s - phase.start_s).max() > 1e-6:
+            spans = phase.start_s, phase.end_s, rows - half_high, rows + half_high
+            axes.add_collection(charts.boxes(*spans, color=charts.ACTIVITY_COLOURS[phase.name], label=phase.name))
+
+
+def _learning_charts(record: TrainingRecord) -> dict[str, Markup]:
+    """Accuracy and loss against rounds, seconds and joules, then the confusion matrix, by their titles."""
+    curves = {f"By {label}": _curves(record, field) for field, (label, _) in _AXES.items()}
+    return curves | {"Confusion matrix": _confusion(record)}
+
+
+def _curves(record: TrainingRecord, field: str) -> Markup:
+    label, unit = _AXES[field]
+    along = [getattr(entry, field) for entry in record.rounds]
+    style = {"drawstyle": "steps-post", "marker": "." if len(along) <= 30 else None}
+    with charts.chart(3.9) as figure:
+        accuracy, loss = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+        accuracy.plot(along, [entry.accuracy for entry in record.rounds], label="along the plan", **style)
+        for (name, level), colour in zip(record.controls.items(), charts.PALETTE[1:], strict=False):
+            accuracy.axhline(level, color=colour, linestyle="--", linewidth=1.1, label=name)
+        accuracy.set(ylabel="test accuracy")
+        accuracy.yaxis.set_major_formatter(PercentFormatter(1))
+        loss.plot(along, [entry.loss for entry in record.rounds], **style)
+        loss.set(xlabel=label, ylabel="test loss")
+        loss.xaxis.set_major_locator(MaxNLocator(5, integer=not unit))
+        if unit == "J":
+            loss.xaxis.set_major_formatter(EngFormatter(unit))
+        elif unit:
+            loss.set(xlabel=f"{label} ({unit})")
+        accuracy.grid()
+        loss.grid()
+        charts.legend_below(figure)
+        return charts.inline_svg(figure, f"Accuracy and loss by {label}")
+
+
+def _confusion(record: TrainingRecord) -> Markup:
+    counts = np.array(record.confusion)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    with charts.chart(4.2) as figure:
+        axes = figure.subplots()
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+        charts.name_rows(axes, record.class_names)
+        names = [label.get_text() for label in axes.get_yticklabels()]
+        axes.set_xticks(axes.get_yticks(), names, rotation=40, ha="right", rotation_mode="anchor", fontsize=8.5)
+        axes.set(xlabel="predicted", ylabel="true")
+        if len(counts) <= _MOST_CLASSES_WRITTEN:
+            for row, column in np.argwhere(counts):
+                ink = "white" if shares[row, column] > 0.6 else charts.INK
+                axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=ink, fontsize=8.5)
+        return charts.inline_svg(figure, "Confusion matrix of the test samples")

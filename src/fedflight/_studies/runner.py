@@ -97,7 +97,8 @@ class Runner:
                 keep(unit, _execute_here(unit))
         elif first := next(missing, None):
             report("starting workers")
-            self._connect().run(chain([first], missing), keep, report, self._deadline)
+            self._cluster = self._cluster or self._resources.enter_context(self._open_workers())
+            self._cluster.run(chain([first], missing), keep, report, self._deadline)
 
     def _missing(self, units: Iterable[Unit], report: Callable[[], None]) -> Iterator[Unit]:
         for unit in units:
@@ -109,11 +110,6 @@ class Runner:
             else:
                 self.reused += 1
                 report()
-
-    def _connect(self) -> "Cluster | LocalWorkers":
-        if self._cluster is None:
-            self._cluster = self._resources.enter_context(self._open_workers())
-        return self._cluster
 
     def _open_workers(self) -> "AbstractContextManager[Cluster | LocalWorkers]":
         """Both kinds need the `cluster` extra, so they are imported here."""

@@ -14,7 +14,7 @@ from fedflight._numerics.matching import crowded_rows, matched_cost
 
 
 def refute(problem: Problem) -> None:
-    refute_in_turn(problem, (too_few_targets, _weak_link, _targets_out_of_range, _too_little_energy))
+    refute_in_turn(problem, Problem, (too_few_targets, _weak_link, _targets_out_of_range, _too_little_energy))
 
 
 def pooled_budget_share(problem: Problem, weight: Array) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedflight._core import units
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._core.remedies import Obstacle, Setting, at_sites, names, refute_in_turn
+from fedflight._core.remedies import Obstacle, Setting, at_sites, names, once_posed, refute_in_turn
 from fedflight._core.slack import LENIENCE, PLACE_M, ROUNDING
 from fedflight._fleet.infeasibility import link_settings, radar_settings, too_few_targets
 from fedflight._fleet.mission_clock.problem import Problem
@@ -49,7 +49,7 @@ class Access:
 
 def refute(problem: Problem) -> None:
     """All but the battery's proof, which is a bound's."""
-    refute_in_turn(problem, (too_few_targets, _strong_wind, _weak_radar, _closed_airspace, _weak_link))
+    refute_in_turn(problem, Problem, (too_few_targets, _strong_wind, _weak_radar, _closed_airspace, _weak_link))
 
 
 def short_batteries(problem: Problem, cause: str, need_j: Array) -> Obstacle:
@@ -60,7 +60,7 @@ def short_batteries(problem: Problem, cause: str, need_j: Array) -> Obstacle:
         is_same_wind = other.wind_speed_mps == problem.wind_speed_mps
         return is_same_wind and bool(np.any(need_j > other.usable_battery_j))
 
-    return Obstacle(cause, _battery_settings(problem, short), stands)
+    return Obstacle(cause, _battery_settings(problem, short), once_posed(Problem, stands))
 
 
 def near_miss(problem: Problem, short: IntArray) -> Obstacle:

@@ -28,7 +28,7 @@ _LIMITS_NAMED = 3
 
 def refute(problem: Problem) -> None:
     """Raises Refuted if a cheap proof applies."""
-    refute_in_turn(problem, _PROOFS)
+    refute_in_turn(problem, Problem, _PROOFS)
 
 
 def near_miss(problem: Problem, verdict: Verdict, *, out_of_time: bool) -> Obstacle:

@@ -19,6 +19,7 @@ from fedflight._core.remedies import (
     choice,
     lowered,
     names,
+    once_posed,
     raised,
 )
 from fedflight._core.slack import LENIENCE, PLACE_M, ROUNDING, ZONE_LENIENCE_M
@@ -123,7 +124,7 @@ def short_endurance(problem: Problem, needs: Needs) -> Obstacle | None:
 
     cause = _lateness(problem, needs)
     is_late, cause = bool(cause), cause or _drain(problem, needs)
-    return Obstacle(cause, endurance_settings(problem), stands) if cause else None
+    return Obstacle(cause, endurance_settings(problem), once_posed(Problem, stands)) if cause else None
 
 
 def _lateness(problem: Problem, needs: Needs) -> str | None:
