@@ -76,7 +76,9 @@ def test_a_folder_shows_its_training_only_if_it_followed_that_plan(pages, cli, t
     folder = shutil.copytree(pages["demo"].parent, tmp_path / "demo")
     assert cli("report", folder, "-o", tmp_path / "r.html")[0] == 0
     assert "Confusion matrix" in (tmp_path / "r.html").read_text(encoding="utf-8")
-    small_result().save(folder / "plan.json")
+    # Saving there would move the record aside, so the plan is copied in as a user might.
+    small_result().save(tmp_path / "other.json")
+    shutil.copy(tmp_path / "other.json", folder / "plan.json")
     assert "followed another plan" in fedflight.report(folder, tmp_path / "r.html").read_text(encoding="utf-8")
 
 
