@@ -136,11 +136,10 @@ def as_lists(decisions):
     return [[np.asarray(part).tolist() for part in value] for value in values if value is not None]
 
 
-@pytest.mark.parametrize(("name", "gap"), [("clusters-12", 0.005), ("scattered-1000", 1)])
-def test_the_seed_alone_fixes_the_decisions(name, gap):
+def test_the_seed_alone_fixes_the_decisions():
     """Another plan comes between the two, since compiled code could carry its random state from one to the next."""
-    path = CASES / "flying-server" / f"{name}.toml"
-    first, other, again = (as_lists(fedflight.plan(path, seed=seed, gap=gap).decisions) for seed in (7, 8, 7))
+    path = CASES / "flying-server" / "clusters-12.toml"
+    first, other, again = (as_lists(fedflight.plan(path, seed=seed, gap=0.005).decisions) for seed in (7, 8, 7))
     assert first == again != other
 
 

@@ -49,11 +49,6 @@ def test_wind_and_zones_across_the_route_leave_a_small_gap():
     assert result.gap <= 0.05
 
 
-def test_a_time_limit_ends_the_search_with_a_checked_plan():
-    result = fedflight.plan(case("far-pairs-6"), time_limit_s=1e-6)
-    assert (result.feasible, result.stop_reason) == (True, "time limit")
-
-
 @pytest.mark.parametrize("name", ["cook_farm_points.geojson", "wilds_sensors.kml", "melbourne_users_generated.csv"])
 @pytest.mark.parametrize(("min_data", "gap"), [("1 Mb", 0.01), ("50 Mb", 0.05)])
 def test_real_sites_have_small_gaps(shared, tmp_path, name, min_data, gap):

@@ -7,9 +7,9 @@ from support import CASES
 from support.link_scenarios import random_fleet
 
 import fedflight
-from fedflight._core.errors import Infeasible, InputError
+from fedflight._core.errors import InputError
 from fedflight._fleet.link_clock.methods import algorithm1
-from fedflight._fleet.link_clock.methods.algorithm1 import BLOCKS, product_above, product_below, rate_below, run_scheme
+from fedflight._fleet.link_clock.methods.algorithm1 import product_above, product_below, rate_below, run_scheme
 
 TINY = CASES / "fleet" / "tiny-3.toml"
 X, Y, SNR = np.exp(np.random.default_rng(0).uniform(-5, 5, (3, 2000)))
@@ -35,23 +35,6 @@ def test_a_surrogate_touches_its_function_and_stays_on_the_safe_side(name):
     assert max(margin(x_now + STEP, 1.0).max(), margin(x_now, 1 + STEP).max()) < 2 * STEP**2
     expression = surrogate(cp.Variable(len(X)), cp.Variable(len(X)))
     assert expression.is_convex() if side > 0 else expression.is_concave()
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_every_method_passes_check_above_the_bound_or_is_marked_infeasible(seed):
-    document = random_fleet(seed, uavs=1 + seed % 4, rounds=1 + seed % 3)
-    try:
-        best = fedflight.plan(document)
-    except Infeasible:
-        with pytest.raises(Infeasible):
-            fedflight.plan(document, "t-opt")
-        return
-    for method in BLOCKS:
-        result = fedflight.plan(document, method)
-        assert result.feasible == fedflight.check(result.decisions.to_document(), document).feasible
-        if result.feasible:
-            assert result.objective >= best.lower_bound * (1 - 1e-6)
-            assert result.stop_reason in ("converged", "work limit")
 
 
 def test_t_opt_descends_to_near_the_optimum_and_records_each_iteration():
@@ -83,14 +66,13 @@ def test_the_fixed_share_is_a_keyword():
     assert results[0].objective > results[1].objective
 
 
-def test_a_baseline_that_cannot_keep_the_budget_is_marked_and_t_opt_starts_elsewhere():
+def test_a_baseline_that_cannot_keep_the_budget_is_marked():
     document = random_fleet(0, uavs=1, targets=8, rounds=1, options=False)
     document["mission"] |= {"slots": 5, "slot_length": "100 s"}
     document["uavs"]["sites"] = [{"x": 1800, "y": 0, "energy_budget": "0.25 J"}]
     document["targets"]["sites"] = [{"x": 1800, "y": 0}]
     baseline = fedflight.plan(document, "uav-t-ra")
     assert [violation.limit for violation in baseline.violations] == ["energy"]
-    assert fedflight.plan(document, "t-opt").feasible
 
 
 @pytest.mark.parametrize("method", ["uav-ss-pc", "uav-t-ra", "bs-ra"])

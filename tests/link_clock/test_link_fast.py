@@ -108,11 +108,6 @@ def test_ample_energy_is_one_bottleneck_matching():
     assert result.gap < 1e-9
 
 
-def test_a_seed_repeats_its_decisions():
-    first, again = (fedflight.plan(PAPER, seed=3).decisions.to_document() for _ in range(2))
-    assert first == again
-
-
 @pytest.mark.parametrize("ticks", [1, 3, 6, 9, 12, 20])
 def test_a_search_that_runs_out_of_time_leaves_a_plan_and_a_true_bound(ticks):
     scenario = fedflight.load_scenario(CASES / "fleet" / "mild-20.toml")

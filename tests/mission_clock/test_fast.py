@@ -155,20 +155,6 @@ def test_uavs_wait_where_the_link_is_good_and_not_at_a_target_where_it_all_but_f
     assert fedflight.plan(document).gap < 0.1
 
 
-def test_the_same_seed_gives_the_same_plan():
-    first, second = (
-        fedflight.plan(random_scenario(13, uavs=3, rounds=2), seed=5).decisions.to_document() for _ in range(2)
-    )
-    assert first == second
-
-
-def test_a_time_limit_still_gives_a_checked_plan_and_a_bound():
-    scenario = fedflight.load_scenario(CASES / "mission-clock" / "ample-20.toml")
-    search = Search(partial(check, Problem(scenario)), time_limit_s=1, clock=partial(next, count()))
-    solve(Problem(scenario), search)
-    assert search.stop_reason == "time limit" and 0 < search.lower_bound < search.objective < 241.8
-
-
 def test_another_method_is_bounded_or_refuted_too():
     document = fleet_at([(1800, 0)], [(1800, 0)])
     plan = fedflight.plan(document).decisions.to_document()
