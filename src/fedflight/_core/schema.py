@@ -23,7 +23,7 @@ from fedflight._core.errors import InputError, did_you_mean
 Document = dict[str, Any]
 T = TypeVar("T")
 
-_UNIT_SUFFIX = re.compile(r"_(m|m2|s|hz|w|j|mps|bits|bps|deg|kgpm3)$")
+_UNIT_SUFFIX = re.compile(r"_(m|m2|s|hz|w|j|mps|mps2|mps3|bits|bps|deg|kgpm3)$")
 _ERRORS_SHOWN = 5
 
 

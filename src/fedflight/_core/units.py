@@ -35,6 +35,8 @@ SPEED = Dimension(
     '"10 m/s"',
     {"m/s": 1, "km/h": 1 / 3.6, "kph": 1 / 3.6, "mph": 0.44704} | dict.fromkeys(("kn", "kt", "knots"), 1852 / 3600),
 )
+ACCELERATION = Dimension("acceleration", '"2.5 m/s2"', {"m/s2": 1, "m/s^2": 1, "m/s/s": 1, "cm/s2": 1e-2})
+JERK = Dimension("jerk", '"1 m/s3"', {"m/s3": 1, "m/s^3": 1, "m/s/s/s": 1})
 TIME = Dimension(
     "time",
     '"2 s"',
@@ -72,7 +74,10 @@ DATA_RATE = Dimension(
 GAIN = Dimension("ratio", '"-40 dB"', {"": 1}, decibels={"dB": 1})
 ANGLE = Dimension("angle", '"270 deg"', {"deg": 1, "degrees": 1, "\N{DEGREE SIGN}": 1})
 
-DIMENSIONS = (LENGTH, AREA, DENSITY, SPEED, TIME, FREQUENCY, POWER, POWER_DENSITY, ENERGY, DATA, DATA_RATE, GAIN, ANGLE)
+DIMENSIONS = (
+    *(LENGTH, AREA, DENSITY, SPEED, ACCELERATION, JERK, TIME),
+    *(FREQUENCY, POWER, POWER_DENSITY, ENERGY, DATA, DATA_RATE, GAIN, ANGLE),
+)
 LARGEST = 1e18
 SMALLEST = 1e-30
 

@@ -30,6 +30,7 @@ from fedflight._core.schema import (
 )
 from fedflight._physics.aircraft import Wind
 from fedflight._physics.airspace import AirspaceTable
+from fedflight._physics.autopilot import AutopilotChoice
 from fedflight._physics.propulsion import PropulsionChoice, require_charge, require_flyable
 from fedflight._physics.radar import Radar
 from fedflight._physics.radio import RadioTable
@@ -84,6 +85,7 @@ class UavSettings(Table):
     battery_j: Energy | None = None
     charge_j: Energy | None = None
     reserve: Share | None = None
+    autopilot: AutopilotChoice | None = None
 
 
 class Uav(UavSettings, Site):
@@ -158,7 +160,7 @@ class FleetScenario(Scenario):
 
     def _check_link_clock(self) -> None:
         remedy = 'belongs to the mission clock. Remove it, or set mission.clock = "mission".'
-        self._forbid_on_uavs(("propulsion", "battery_j", "charge_j", "reserve"), remedy)
+        self._forbid_on_uavs(("propulsion", "battery_j", "charge_j", "reserve", "autopilot"), remedy)
         options = {
             "wind": self.wind,
             "airspace": not self.airspace.is_open,

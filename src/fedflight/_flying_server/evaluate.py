@@ -9,7 +9,7 @@ from fedflight._core.slack import TOLERANCE
 from fedflight._flying_server.links import uplink_airtime_s
 from fedflight._flying_server.plan import Decisions, Visits
 from fedflight._flying_server.problem import Problem
-from fedflight._physics.aircraft import mean_speed_mps
+from fedflight._physics.autopilot import whole_seconds
 from fedflight._physics.trajectory import Activity, Trajectory
 
 _HOLDS = (Activity.WAIT, Activity.UPLOAD, Activity.BROADCAST)
@@ -85,15 +85,21 @@ def fly(
         turns = np.array([len(corners) for corners in corners_m])
         points_m = np.insert(waypoints_m, np.repeat(legs + 1, turns), np.concatenate(corners_m), axis=0)
         leg = np.repeat(legs, turns + 1)
-    cruise_s = problem.aircraft.leg_time_s(np.diff(points_m, axis=0), flown_airspeeds_mps(problem, airspeed_mps)[leg])
+    starts_leg = np.diff(leg, prepend=-1) > 0
+    cruise_s, speed_mps = problem.aircraft.cruise(points_m, flown_airspeeds_mps(problem, airspeed_mps)[leg], starts_leg)
 
     upload_s = np.minimum(hover_s, problem.radio.upload_time_s)
     holds_s = np.column_stack([hover_s - upload_s, upload_s, problem.idle_s])
+    if problem.aircraft.autopilot:
+        # Rounds at one place share a hold. The first of them waits for what rounding adds to it.
+        arrivals = np.flatnonzero((np.bincount(leg, cruise_s)[:-1] > 0) | (legs[:-1] == 0))
+        shared_s = np.add.reduceat(holds_s.sum(axis=1), arrivals)
+        holds_s[arrivals, 0] += np.maximum(whole_seconds(shared_s) - shared_s, 0)
     stops = np.repeat(np.flatnonzero(np.diff(leg)) + 1, len(_HOLDS))
     return problem.aircraft.trajectory(
         np.insert(points_m, stops, points_m[stops], axis=0),
         durations_s=np.insert(cruise_s, stops, holds_s.ravel()),
-        speed_mps=np.insert(mean_speed_mps(points_m, cruise_s), stops, 0.0),
+        speed_mps=np.insert(speed_mps, stops, 0.0),
         activity=np.insert(np.full(len(leg), Activity.CRUISE), stops, np.tile(_HOLDS, problem.rounds)),
         round_=np.insert(leg, stops, leg[stops - 1]),
     )

@@ -11,6 +11,7 @@ from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._flying_server.simulate import Risks
+from fedflight._physics.autopilot import real_autopilot
 from fedflight._plans.kind import Kind, Outcome, Solvers
 
 
@@ -44,6 +45,7 @@ class FlyingServer(Kind[Problem, Decisions]):
             "wind": (scenario.wind and scenario.wind.speed_mps, "still air"),
             "airspace.no_fly": (airspace.no_fly, "open airspace"),
             "airspace.fence": (airspace.fence, "open airspace"),
+            "uav.autopilot": (real_autopilot(scenario.uav.autopilot), 'an "ideal" one, which changes speed at once'),
             "uav.speed": (scenario.uav.speed_mps is None, "one given speed"),
             "learning.laps": (learning.laps > 1, "one lap"),
             "learning.equal_visits": (learning.equal_visits, "that visits may differ"),

@@ -10,6 +10,7 @@ from fedflight._core.slack import ROUNDING
 from fedflight._flying_server import links
 from fedflight._flying_server.scenario import FlyingServerScenario, Learning
 from fedflight._physics.aircraft import Aircraft
+from fedflight._physics.autopilot import real_autopilot
 from fedflight._physics.link import Link
 from fedflight._physics.propulsion import usable_energy_j
 
@@ -49,7 +50,6 @@ class Problem:
         self.memory, self.mixing_limit = _mixing(learning, self.rounds)
         self.mixing_weights = mixing_weights(self.memory, self.rounds)
 
-        self.link = Link(self.radio, uav.altitude_m)
         self.aircraft = aircraft = Aircraft.of(
             uav.propulsion,
             scenario.wind,
@@ -57,7 +57,9 @@ class Problem:
             top_airspeed_mps=uav.max_speed_mps or uav.speed_mps,
             usable_j=usable_energy_j(uav.battery_j, uav.charge_j, uav.reserve),
             counts_vertical=mission.takeoff_and_landing,
+            autopilot=real_autopilot(uav.autopilot),
         )
+        self.link = Link(self.radio, uav.altitude_m, aircraft.hold_error_m)
         # The one airspeed of all legs, or None if each has its own. No leg is planned faster than the second.
         self.airspeed_mps = uav.speed_mps
         self.max_airspeed_mps = uav.speed_mps or aircraft.top_airspeed_mps

@@ -30,6 +30,7 @@ from fedflight._core.schema import (
 )
 from fedflight._physics.aircraft import Wind
 from fedflight._physics.airspace import AirspaceTable
+from fedflight._physics.autopilot import AutopilotChoice
 from fedflight._physics.propulsion import PropulsionChoice, require_charge, require_flyable
 from fedflight._physics.radio import RadioTable
 
@@ -61,6 +62,7 @@ class Uav(Table):
     battery_j: Energy | None = None
     charge_j: Energy | None = None
     reserve: Share = 0.2
+    autopilot: AutopilotChoice | None = None
 
     @model_validator(mode="after")
     def _is_flyable(self) -> Self:

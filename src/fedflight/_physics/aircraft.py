@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from fedflight._core import units
-from fedflight._core.arrays import Array, IntArray
+from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._core.schema import SpeedOrZero, Table
+from fedflight._physics.autopilot import HOLD_ERROR_M, Autopilot
 from fedflight._physics.propulsion import PowerCurve, Propulsion
 from fedflight._physics.trajectory import Activity, Trajectory
 
@@ -47,7 +48,7 @@ class Wind(Table):
 
 @dataclass(frozen=True, eq=False)
 class Aircraft:
-    """A drone that flies level at `altitude_m` above its home. Its speeds are airspeeds, and turns take no time.
+    """A drone that flies level at `altitude_m` above its home. With no `autopilot`, it changes speed at once.
 
     Take-off and landing are vertical, and take no time unless the scenario counts them.
     `usable_j` is what its battery holds above the reserve, and is infinite if it has none.
@@ -62,6 +63,7 @@ class Aircraft:
     landing_s: float
     climb_w: float
     descent_w: float
+    autopilot: Autopilot | None
 
     @classmethod
     def of(
@@ -73,19 +75,24 @@ class Aircraft:
         top_airspeed_mps: float | None,
         usable_j: float,
         counts_vertical: bool,
+        autopilot: Autopilot | None = None,
     ) -> Self:
         curve, climb_m = propulsion.curve(), altitude_m * counts_vertical
         climb_w, descent_w = propulsion.vertical_powers_w()
+        takeoff_s, landing_s = climb_m / propulsion.climb_speed_mps, climb_m / propulsion.descent_speed_mps
+        if autopilot and counts_vertical:
+            takeoff_s, landing_s = autopilot.takeoff_s(altitude_m), autopilot.landing_s(altitude_m)
         return cls(
             curve,
             wind.velocity_mps if wind else np.zeros(2),
             altitude_m,
             top_airspeed_mps or curve.usual_top_speed_mps,
             usable_j,
-            takeoff_s=climb_m / propulsion.climb_speed_mps,
-            landing_s=climb_m / propulsion.descent_speed_mps,
-            climb_w=climb_w,
-            descent_w=descent_w,
+            takeoff_s,
+            landing_s,
+            climb_w,
+            descent_w,
+            autopilot,
         )
 
     @property
@@ -95,6 +102,11 @@ class Aircraft:
     @property
     def landing_j(self) -> float:
         return self.landing_s * self.descent_w
+
+    @property
+    def hold_error_m(self) -> float:
+        """How far from its waypoint the drone may hold."""
+        return HOLD_ERROR_M if self.autopilot else 0.0
 
     @property
     def wind_speed_mps(self) -> float:
@@ -128,6 +140,22 @@ class Aircraft:
         across = math.sqrt(surplus)
         return (across * np.eye(2) + np.outer(wind, wind) / (airspeed_mps + across)) / surplus, -wind / surplus
 
+    def cruise(self, points_m: Array, airspeed_mps: Array, rests: BoolArray) -> tuple[Array, Array]:
+        """The time of each leg between (n + 1, 2) points, and the ground speed to tell the autopilot for it.
+
+        `rests` says whether the drone holds at each leg's start, and does not fly through. It starts and ends at rest.
+        """
+        legs_m = np.diff(points_m, axis=0)
+        durations_s = self.leg_time_s(legs_m, airspeed_mps)
+        speed_mps = mean_speed_mps(points_m, durations_s)
+        moves = np.flatnonzero(durations_s > 0)
+        if self.autopilot and len(moves) and np.isfinite(durations_s).all():
+            speed_mps = np.minimum(speed_mps, self.autopilot.speed_cap_mps)
+            from_rest = np.diff(np.cumsum(rests)[moves], prepend=-1) > 0
+            level_m = np.column_stack([legs_m[moves], np.zeros(len(moves))])
+            durations_s[moves] = self.autopilot.fly(level_m, speed_mps[moves], from_rest).durations_s
+        return durations_s, speed_mps
+
     def trajectory(
         self, points_m: Array, durations_s: Array, speed_mps: Array, activity: IntArray, round_: IntArray
     ) -> Trajectory:
@@ -155,6 +183,9 @@ class Aircraft:
         power_w = self.power_w(self.airspeed_mps(trajectory))
         power_w[trajectory.activity == Activity.TAKE_OFF] = self.climb_w
         power_w[trajectory.activity == Activity.LAND] = self.descent_w
+        if self.autopilot:
+            # A ramp is as good as half its time at rest, and half at speed.
+            power_w += (self.hover_power_w - power_w) * (1 - trajectory.steady_share)
         return power_w * trajectory.durations_s
 
 

@@ -38,7 +38,8 @@ class GustyPath:
         cuts_s = np.unique(np.clip(np.concatenate([times_s, edges_s, also_at_s]), times_s[0], times_s[-1]))
         self.start_s, self.duration_s = cuts_s[:-1], np.diff(cuts_s)
         segment = np.searchsorted(times_s, self.start_s, side="right") - 1
-        self._velocity_mps = level.steps_m[segment, :2] / level.durations_s[segment, None]
+        self._steady_share = level.steady_share[segment]
+        self._velocity_mps = level.steps_m[segment, :2] / (level.durations_s[segment] * self._steady_share)[:, None]
         self._gust = np.searchsorted(edges_s, self.start_s, side="right")
         self._aircraft = aircraft
 
@@ -59,7 +60,7 @@ class GustyPath:
         tailwind_mps = np.sum(wind_mps * self._velocity_mps, axis=-1) / speed_mps
         fastest_mps = tailwind_mps + np.sqrt(np.maximum(allowed_mps**2 - square_wind + tailwind_mps**2, 0))
         falls_behind = (needed_mps > allowed_mps) & self._velocity_mps.any(axis=-1)
-        delay_s = falls_behind * self.duration_s * np.clip(1 - fastest_mps / speed_mps, 0, 1)
+        delay_s = falls_behind * self._steady_share * self.duration_s * np.clip(1 - fastest_mps / speed_mps, 0, 1)
 
         planned_w = aircraft.power_w(planned_mps)
         extra_j = (

@@ -16,14 +16,19 @@ _HALVINGS = 70
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """A channel to UAVs `height_m` above the antenna on the ground. Arguments broadcast with the height."""
+    """A channel to UAVs `height_m` above the antenna on the ground. Arguments broadcast with the height.
+
+    A UAV may be `offset_m` farther away than it was told to be, and its links must serve there too.
+    """
 
     radio: RadioTable
     height_m: Array | float
+    offset_m: Array | float = 0.0
 
     def loss(self, ground_m: ArrayLike) -> Array:
         """Mean transmitted over received power, at a horizontal distance. It never falls as that grows."""
-        return self.radio.channel.loss(np.asarray(ground_m, dtype=float), self.height_m, self.radio.gain_at_one_metre)
+        farthest_m = np.asarray(ground_m, dtype=float) + self.offset_m
+        return self.radio.channel.loss(farthest_m, self.height_m, self.radio.gain_at_one_metre)
 
     def loss_between(self, ground_points_m: Array, uav_points_m: Array) -> Array:
         """The loss between places on the map, each of shape (..., 2)."""
@@ -35,6 +40,7 @@ class Link:
         limit = np.asarray(max_loss, dtype=float)
         if self.radio.channel.is_free_space:
             reach_m = np.sqrt(np.clip(limit * self.radio.gain_at_one_metre - self.height_m**2, 0, _FARTHEST_M**2))
+            reach_m = np.maximum(reach_m - self.offset_m, 0)
         else:
             overhead_m = np.zeros_like(limit * self.height_m)
             reach_m = bisection(

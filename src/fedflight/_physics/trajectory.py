@@ -59,6 +59,15 @@ class Trajectory:
         return self.activity >= Activity.WAIT
 
     @property
+    def steady_share(self) -> Array:
+        """The share of each cruise's time that its length takes at `speed_mps`. Other segments have 1."""
+        covered_m = np.multiply(
+            self.speed_mps, self.durations_s, out=np.zeros_like(self.speed_mps), where=self.speed_mps > 0
+        )
+        lengths_m = np.hypot(*self.steps_m[:, :2].T)
+        return np.minimum(np.divide(lengths_m, covered_m, out=np.ones_like(lengths_m), where=covered_m > 0), 1)
+
+    @property
     def ground_track_m(self) -> Array:
         """The path on the map, with shape (n + 1, 2)."""
         return self.positions_m[:, :2]
