@@ -151,7 +151,8 @@ def test_each_flight_adds_up_from_take_off_to_landing(result):
         assert path.times_s[0] == 0 and (path.durations_s >= 0).all()
 
         lengths_m = np.hypot(*path.steps_m[:, :2].T)
-        assert lengths_m == pytest.approx(path.speed_mps * path.durations_s, abs=1e-6)
+        ramps_m = path.speed_mps * path.durations_s - lengths_m
+        assert ramps_m.min() > -1e-6 and (ramps_m.max() > 1e-6) == (aircraft.autopilot is not None)
         assert lengths_m[path.is_hold] == pytest.approx(0, abs=1e-6)
         assert aircraft.airspeed_mps(path).max() <= aircraft.top_airspeed_mps * (1 + 1e-6)
         # The rest is what the radios and the computer draw.

@@ -47,6 +47,7 @@ OPTIONS = {
     "wind": {"wind": {"speed": "3 m/s", "from": "NW"}},
     "airspace.no_fly": {"airspace.no_fly": [{"centre": {"x": 50, "y": 10}, "radius": "20 m"}]},
     "airspace.fence": {"airspace.fence": box(-100, -200, 600, 500)},
+    "uav.autopilot": {"uav.autopilot": "ardupilot", "mission.max_duration": None},
     "uav.speed": {"uav.speed": "best"},
     "learning.laps": {"learning.laps": 2},
     "learning.equal_visits": {"learning.equal_visits": True},

@@ -71,6 +71,16 @@ def flown_airspeeds_mps(problem: Problem, airspeed_mps: Array | None) -> Array:
     return np.where(np.abs(airspeed_mps / top_mps - 1) <= TOLERANCE, top_mps, airspeed_mps)
 
 
+def polyline(waypoints_m: Array, corners_m: tuple[Array, ...] | None) -> tuple[Array, IntArray]:
+    """The waypoints with the corners between them, and the leg to which each segment belongs."""
+    legs = np.arange(len(waypoints_m) - 1)
+    if corners_m is None:
+        return waypoints_m, legs
+    turns = np.array([len(corners) for corners in corners_m])
+    points_m = np.insert(waypoints_m, np.repeat(legs + 1, turns), np.concatenate(corners_m), axis=0)
+    return points_m, np.repeat(legs, turns + 1)
+
+
 def fly(
     problem: Problem,
     waypoints_m: Array,
@@ -80,11 +90,7 @@ def fly(
 ) -> Trajectory:
     """Each round is a leg, a wait for its devices, their upload, and the aggregation with the broadcast."""
     legs = np.arange(problem.rounds + 1)
-    points_m, leg = waypoints_m, legs
-    if corners_m is not None:
-        turns = np.array([len(corners) for corners in corners_m])
-        points_m = np.insert(waypoints_m, np.repeat(legs + 1, turns), np.concatenate(corners_m), axis=0)
-        leg = np.repeat(legs, turns + 1)
+    points_m, leg = polyline(waypoints_m, corners_m)
     starts_leg = np.diff(leg, prepend=-1) > 0
     cruise_s, speed_mps = problem.aircraft.cruise(points_m, flown_airspeeds_mps(problem, airspeed_mps)[leg], starts_leg)
 

@@ -5,6 +5,7 @@ The bounds and the proofs of infeasibility both rest on it.
 
 import math
 from bisect import bisect_left
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from fedflight._core.slack import LENIENCE, TOLERANCE
 from fedflight._flying_server.links import uplink_airtime_s
 from fedflight._flying_server.problem import Problem
 from fedflight._numerics.discs import apart, in_deep_overlap
+from fedflight._physics.autopilot import START_LAG_S
 
 _MOST_PAYLOADS = 6
 
@@ -114,6 +116,20 @@ def rounded_down(bits: Array) -> tuple[Array, IntArray]:
     return levels, np.searchsorted(levels, bits, side="right") - 1
 
 
+class Hops(NamedTuple):
+    """Every path has `number` separate stretches from rest to rest, each at least `span_m` long.
+
+    With `split_m`, one of them also has a stop that leaves that much on either side, or there is one more as long.
+    """
+
+    number: int = 0
+    span_m: float = 0.0
+    split_m: float = 0.0
+
+
+NO_HOPS = Hops()
+
+
 class FlightCost:
     """What flying and waiting cost at least, for a path of a given length. Lengths are |stretch d|.
 
@@ -128,32 +144,67 @@ class FlightCost:
         downwind = aircraft.wind_mps / aircraft.wind_speed_mps if aircraft.wind_speed_mps else np.array([1.0, 0.0])
         # A UAV that only matches the wind goes nowhere, so any model of its flight will do.
         wind_mps = aircraft.wind_speed_mps if aircraft.wind_speed_mps < problem.max_airspeed_mps else 0.0
-        if problem.airspeed_mps:
+        self._aircraft, cap_mps = aircraft, aircraft.autopilot.speed_cap_mps if aircraft.autopilot else math.inf
+        top_mps = min(problem.max_airspeed_mps, cap_mps + wind_mps)
+        # A leg that is flown at the autopilot's cap has less than the airspeed that was asked for.
+        is_capped = problem.max_airspeed_mps + wind_mps > cap_mps
+        self._has_one_speed = bool(problem.airspeed_mps) and not is_capped
+        self._upwind_mps = top_mps - wind_mps
+        if problem.airspeed_mps and not is_capped:
             self._powers_w = np.atleast_1d(aircraft.power_w(problem.airspeed_mps))
             self.aspect, tilts, self._gains_mps = _at_one_speed(problem.airspeed_mps, wind_mps)
         else:
-            speeds_mps = np.linspace(wind_mps, problem.max_airspeed_mps, _SPEED_CELLS + 1)
+            speeds_mps = np.linspace(wind_mps, top_mps, _SPEED_CELLS + 1)
             self._powers_w = _least_in_cells(aircraft.power_w(speeds_mps))
+            if cap_mps < 2 * wind_mps:
+                slowest_w = _least_in_cells(aircraft.power_w(np.linspace(0, wind_mps, _SPEED_CELLS))).min()
+                self._powers_w[0] = min(self._powers_w[0], slowest_w)
+            self._upwind_j_per_m = float(np.min(aircraft.power_w(speeds_mps[1:]) / (speeds_mps[1:] - wind_mps)))
             self.aspect, tilts, self._gains_mps = _at_any_speed(speeds_mps[1:], self._powers_w, wind_mps)
         self.stretch = np.eye(2) + (self.aspect - 1) * np.outer(downwind, downwind)
         self.direct_m = float(np.linalg.norm(self.stretch @ (problem.end_m - problem.start_m)))
         self._head_starts_m = tilts * float(downwind @ (problem.end_m - problem.start_m))
         cheapest_w = min(float(self._powers_w.min()), aircraft.hover_power_w)
-        can_hurry = problem.airspeed_mps is None and np.isfinite(self._spare_s)
+        can_hurry = not self._has_one_speed and np.isfinite(self._spare_s)
         self._prices_w = cheapest_w * np.append(np.linspace(-1, 0, 33), np.geomspace(0.01, 300, 128 * can_hurry))
         self._j_per_m = np.array(
             [((self._powers_w + self._prices_w[:, None]) / gains).min(axis=1) for gains in self._gains_mps]
         )
 
-    def least_s(self, length_m: float, busy_s: float) -> float:
+    def least_s(self, length_m: float, busy_s: float, hops: Hops = NO_HOPS) -> float:
         """Flying and waiting, when the slowest participants of all rounds compute for `busy_s` together."""
-        return max(float(((length_m + self._head_starts_m) / self._gains_mps[:, -1]).max()), busy_s)
+        cruising_s = float(((length_m + self._head_starts_m) / self._gains_mps[:, -1]).max())
+        return max(cruising_s + self._ramps_s(hops, self._upwind_mps), busy_s)
 
-    def least_j(self, length_m: float, busy_s: float) -> float:
+    def least_j(self, length_m: float, busy_s: float, hops: Hops = NO_HOPS) -> float:
         """The energy of the same."""
         times_s = np.where(self._prices_w > 0, self._spare_s, busy_s)
-        priced_j = np.maximum(length_m + self._head_starts_m, 0)[:, None] * self._j_per_m
-        return float((priced_j - self._prices_w * times_s).max())
+        priced_j = np.maximum(length_m + self._head_starts_m, 0)[:, None] * self._j_per_m - self._prices_w * times_s
+        hover_w = self._aircraft.hover_power_w
+        if self._has_one_speed:
+            ramps_s = self._ramps_s(hops, self._upwind_mps)
+        else:
+            least_w = min(float(self._powers_w.min()), hover_w)
+            ramps_s = self._ramps_s(hops, least_w / self._upwind_j_per_m, least_w / hover_w)
+        return float(max(priced_j.max(), priced_j[:, self._prices_w == 0].max() + hover_w * ramps_s))
+
+    def _ramps_s(self, hops: Hops, free_mps: float, weight: float = 1.0) -> float:
+        """What an autopilot adds to the hops at least, in seconds of hover.
+
+        A hop that peaks at u pays one ramp to u, however its corners overlap. If u is under `free_mps`, it also pays
+        `weight` for each second that its length takes longer than at that speed.
+        """
+        autopilot = self._aircraft.autopilot
+        if autopilot is None or not hops.span_m:
+            return 0.0
+        peaks_mps = np.linspace(0, free_mps, _SPEED_CELLS)
+
+        def hop_s(length_m: float) -> float:
+            slowness_s = weight * length_m * (1 / peaks_mps[1:] - 1 / free_mps)
+            return START_LAG_S + float(np.min(autopilot.ramp_s(peaks_mps[:-1]) + slowness_s))
+
+        last_s = hop_s(hops.split_m) + hop_s(hops.span_m - hops.split_m) if hops.split_m else hop_s(hops.span_m)
+        return (hops.number - 1) * hop_s(hops.span_m) + last_s
 
 
 def fixed_j(problem: Problem) -> float:

@@ -7,13 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
+from fedflight._core.bisection import bisection
 from fedflight._core.remedies import Obstacle, Refuted
 from fedflight._core.search import Search
 from fedflight._flying_server.bounds.length import LengthProof
+from fedflight._flying_server.bounds.stops import MOST_BRANCHED_STOPS, least_hops, least_length_m
 from fedflight._flying_server.bounds.tube import flight_and_radio_j
 from fedflight._flying_server.infeasibility.flight import Needs, short_endurance
 from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.relaxation import (
+    NO_HOPS,
     FlightCost,
     fixed_j,
     least_busy_s,
@@ -29,6 +32,10 @@ _SHARPENING_SLICES = 8
 # The search gives up once doubling its work has closed less than this share of the gap that is left.
 _LEAST_PROGRESS = 0.04
 _NEARLY_STRAIGHT = 1e-4
+_PIERCING_PASSES = 20
+_SPLIT_M = 3.0
+# Spans of a hop, as shares of the length that the UAV needs to reach its speed and stop again.
+_SPAN_SHARES = (0.5, 0.2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +59,7 @@ class Prover:
         self._length = LengthProof(problem, self._cost.stretch)
         self._busy_s = float(total_compute_s(problem).max())
         self._fixed_j, self._radio_j = fixed_j(problem), least_radio_j(problem)
+        self._hops = NO_HOPS
         self._slices = self._further_work()
 
     def start(self) -> None:
@@ -59,6 +67,7 @@ class Prover:
         self._length.advance(SLICE_WORK // 10)
         if self._computing_may_matter:
             self._busy_s = least_busy_s(self._problem)
+        self._count_hops(passes=0)
         self._publish()
         if self._length_m <= self._cost.direct_m * (1 + _NEARLY_STRAIGHT) + 1e-3:
             self._search.prove(self._fixed_j + flight_and_radio_j(self._problem, self._cost, self._busy_s), "tube")
@@ -102,6 +111,32 @@ class Prover:
         return self._cost.least_j(self._length_m, most_s) > self._cost.least_j(self._length_m, self._busy_s)
 
     def _further_work(self) -> Iterator[bool]:
+        has_stops = self._problem.aircraft.autopilot is not None
+        if has_stops:
+            self._count_hops(_PIERCING_PASSES)
+            self._publish()
+            yield True
+        yield from self._lengthening()
+        if has_stops and 1 < self._hops.number <= MOST_BRANCHED_STOPS + 1:
+            self._trade_stops_for_length()
+            yield True
+
+    def _trade_stops_for_length(self) -> None:
+        """A plan either flies the longer path that the fewest stops need, or pays for a further one."""
+        cost, length_m, hops = self._cost, self._length_m, self._hops
+        split = hops._replace(split_m=min(_SPLIT_M, hops.span_m / 3))
+        more_stops_j = cost.least_j(length_m, self._busy_s, split)
+        enough_m = bisection(
+            lambda longer_m: cost.least_j(longer_m, self._busy_s, hops) >= more_stops_j,
+            good=2 * length_m + 1e3,
+            bad=length_m,
+            steps=20,
+        )
+        longer_m = max(least_length_m(self._problem, cost.stretch, split, float(enough_m)), length_m)
+        moving_j = min(more_stops_j, cost.least_j(longer_m, self._busy_s, hops))
+        self._search.prove(self._fixed_j + moving_j + self._radio_j, "few stops")
+
+    def _lengthening(self) -> Iterator[bool]:
         bounds_j = []
         for done in range(_MOST_SLICES):
             bounds_j.append(self._search.lower_bound)
@@ -113,6 +148,15 @@ class Prover:
             self._publish()
             yield True
 
+    def _count_hops(self, passes: int) -> None:
+        """A longer span makes each hop dearer, but lets fewer stops reach the devices."""
+        if autopilot := self._problem.aircraft.autopilot:
+            speed_mps = self._problem.max_airspeed_mps
+            for share in _SPAN_SHARES:
+                if not (passes and self._search.out_of_time):
+                    hops = least_hops(self._problem, share * speed_mps * float(autopilot.ramp_s(speed_mps)), passes)
+                    self._hops = max(self._hops, hops, key=lambda hops: self._cost.least_j(self._length_m, 0.0, hops))
+
     def _is_stalled(self, gained_j: float) -> bool:
         return self._search.best is not None and gained_j < _LEAST_PROGRESS * (
             self._search.objective - self._search.lower_bound
@@ -120,10 +164,11 @@ class Prover:
 
     def _publish(self) -> None:
         cost, length_m = self._cost, self._length_m
-        if obstacle := short_endurance(self._problem, Needs(cost, length_m, self._busy_s)):
+        if obstacle := short_endurance(self._problem, Needs(cost, length_m, self._busy_s, self._hops)):
             raise Refuted(self._sharpened() or obstacle)
-        moving_j = cost.least_j(length_m, self._busy_s)
-        name = "time" if moving_j > cost.least_j(length_m, 0.0) * (1 + 1e-9) else "tour"
+        moving_j = cost.least_j(length_m, self._busy_s, self._hops)
+        name = "time" if moving_j > cost.least_j(length_m, 0.0, self._hops) * (1 + 1e-9) else "tour"
+        name += " and stops" * (name == "tour" and self._hops.span_m > 0)
         self._search.prove(self._fixed_j + moving_j + self._radio_j, name)
 
     def _sharpened(self) -> Obstacle | None:
@@ -131,7 +176,9 @@ class Prover:
         for _ in range(_SHARPENING_SLICES):
             if self._search.gap < 1 and not self._search.out_of_time:
                 self._length.advance(SLICE_WORK)
-        return short_endurance(self._problem, Needs(self._cost, self._length_m, least_busy_s(self._problem)))
+        return short_endurance(
+            self._problem, Needs(self._cost, self._length_m, least_busy_s(self._problem), self._hops)
+        )
 
 
 def certify(problem: Problem, search: Search) -> None:

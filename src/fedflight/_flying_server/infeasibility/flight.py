@@ -25,7 +25,7 @@ from fedflight._core.remedies import (
 from fedflight._core.slack import LENIENCE, PLACE_M, ROUNDING, ZONE_LENIENCE_M
 from fedflight._flying_server import relaxation
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation import FlightCost
+from fedflight._flying_server.relaxation import FlightCost, Hops
 from fedflight._physics.remedies import HEADWAY, LEAST_RESERVE, MOST_SPEED_MPS, lighter_wind, wider_airspace
 from fedflight._physics.router import router_of
 
@@ -106,11 +106,12 @@ def _way_out(problem: Problem, end: str) -> Iterator[Setting]:
 
 @dataclass(frozen=True)
 class Needs:
-    """What every plan must do: fly `length_m`, in the metric of `cost`, and fly or wait for `busy_s` of computing."""
+    """What every plan must do: fly `length_m` in the metric of `cost`, in `hops`, and stay aloft for `busy_s`."""
 
     cost: FlightCost
     length_m: float
     busy_s: float
+    hops: Hops
 
 
 def short_endurance(problem: Problem, needs: Needs) -> Obstacle | None:
@@ -119,7 +120,7 @@ def short_endurance(problem: Problem, needs: Needs) -> Obstacle | None:
     def stands(other: Problem) -> bool:
         # A lesser stretch shortens a path by no more than the ratio of the two.
         cost = FlightCost(other)
-        others = Needs(cost, needs.length_m * min(cost.aspect / needs.cost.aspect, 1), needs.busy_s)
+        others = Needs(cost, needs.length_m * min(cost.aspect / needs.cost.aspect, 1), needs.busy_s, needs.hops)
         return bool(_lateness(other, others) if is_late else _drain(other, others))
 
     cause = _lateness(problem, needs)
@@ -128,7 +129,7 @@ def short_endurance(problem: Problem, needs: Needs) -> Obstacle | None:
 
 
 def _lateness(problem: Problem, needs: Needs) -> str | None:
-    moving_s, fixed_s = needs.cost.least_s(needs.length_m, needs.busy_s), problem.fixed_s
+    moving_s, fixed_s = needs.cost.least_s(needs.length_m, needs.busy_s, needs.hops), problem.fixed_s
     if moving_s + fixed_s <= problem.max_duration_s * LENIENCE:
         return None
     doing = "for the devices to compute" if moving_s == needs.busy_s else "to fly within reach of every device"
@@ -140,7 +141,7 @@ def _lateness(problem: Problem, needs: Needs) -> str | None:
 
 def _drain(problem: Problem, needs: Needs) -> str | None:
     def battery_j(cost: FlightCost, busy_s: float) -> float:
-        return problem.fixed_j + cost.least_j(needs.length_m, busy_s)
+        return problem.fixed_j + cost.least_j(needs.length_m, busy_s, needs.hops)
 
     needed_j, usable_j = battery_j(needs.cost, needs.busy_s), problem.aircraft.usable_j
     if needed_j <= usable_j * LENIENCE:

@@ -18,9 +18,15 @@ from fedflight._flying_server.evaluate import evaluate
 from fedflight._flying_server.infeasibility import near_miss
 from fedflight._flying_server.methods.fast.annealing import Annealer, Scored
 from fedflight._flying_server.methods.fast.candidate import Candidate, decisions_of
-from fedflight._flying_server.methods.fast.construction import Construction, between_pivots, through_narrower_discs
+from fedflight._flying_server.methods.fast.construction import (
+    Construction,
+    between_pivots,
+    sampled_m,
+    through_narrower_discs,
+)
 from fedflight._flying_server.methods.fast.polishing import polished
 from fedflight._flying_server.methods.fast.speeds import cruise_speed_mps
+from fedflight._flying_server.methods.fast.stops import fewest_stops
 from fedflight._flying_server.methods.fast.tables import tables_of
 from fedflight._flying_server.problem import Problem
 from fedflight._physics.router import router_of
@@ -40,6 +46,17 @@ class Parameters:
     # Temperatures, as shares of what a round costs above the floor. Attempts start at each heat in turn.
     heats: tuple[float, float, float] = (0.02, 0.1, 0.5)
     cold: float = 2e-3
+    cold_spread: float = 0.01  # The last temperature's most, as a share of what a device with one visit costs.
+
+    # Under an autopilot: the work on choosing stops, for each unit of size, at first and in a later attempt.
+    quick_stop_work: int = 30_000
+    stop_work: int = 150_000
+    most_stop_work: int = 200_000_000
+    most_stop_attempts: tuple[int, int] = (24, 12)
+    stop_patience: tuple[int, int] = (12, 6)
+    # How far into its cooling that search starts, from a route and from the best stops so far.
+    stops_cooled: tuple[float, float] = (0.0, 0.25)
+    shared_stops_share: float = 0.8  # Of fresh starts. Others stop anywhere, which may suit a weak broadcast better.
 
     # Computation against flight: under the first share, waiting is left to polishing. Over the second, it rules.
     light_computing: float = 0.2
@@ -74,7 +91,21 @@ class LocalSearch:
         self._j_per_m = rules["flight_w"] / rules["cruise_mps"]
 
     def starts(self, routes_m: list[Array]) -> Construction:
-        return Construction(self.tables, self._router, routes_m, self.annealer.equal_visits)
+        """Candidates whose rounds stop anywhere along the routes."""
+        points_m = [sampled_m(self.tables, self._router, route_m) for route_m in routes_m]
+        return Construction(self.tables, self._router, points_m, self.annealer.equal_visits)
+
+    def starts_at_few_stops(self, routes_m: list[Array], work: int, cooled: float = 0.0) -> Construction:
+        """Candidates whose rounds share a few stops, found by annealing from the routes. Equal routes share theirs."""
+        found: dict[bytes, Array] = {}
+        for route_m in routes_m:
+            if route_m[::-1].tobytes() in found:
+                found[route_m.tobytes()] = found[route_m[::-1].tobytes()][::-1]
+            elif route_m.tobytes() not in found:
+                guess_m = self._router.nearest_open(route_m)
+                found[route_m.tobytes()] = fewest_stops(self.tables, guess_m, self.rng, work, cooled, self._must_stop)
+        points_m = [found[route_m.tobytes()] for route_m in routes_m]
+        return Construction(self.tables, self._router, points_m, self.annealer.equal_visits)
 
     def score(self, candidate: Candidate) -> Scored:
         return self.annealer.score(candidate)
@@ -108,7 +139,9 @@ class LocalSearch:
             flying_w = np.linspace(0, self.tables.rules["flight_w"], len(self.tables.waiting_w))
             annealer = replace(annealer, tables=self.tables._replace(waiting_w=flying_w))
         hot_j, cold_j = heat * unit_j, min(PARAMETERS.cold, heat / 10) * unit_j
-        cooled = annealer.anneal(scored.candidate, hot_j, cold_j, work, lambda: self._search.out_of_time)
+        if self.tables.rules["shares_stops"]:
+            cold_j = min(cold_j, PARAMETERS.cold_spread * self.tables.rules["spread_j"])
+        cooled = annealer.anneal(scored.candidate, hot_j, cold_j, work, self._must_stop)
         return self.polish(cooled if waiting else self.score(cooled.candidate))
 
     def heat_to_cross_site(self, scored: Scored) -> float:
@@ -116,23 +149,31 @@ class LocalSearch:
         return self.tables.rules["extent_m"] * self._j_per_m / self._problem.rounds / self._unit_j(scored)
 
     def offer(self, scored: Scored) -> None:
-        if self._is_empty or scored.rank < self.best.rank:
-            self.best, self._is_empty = scored, False
-            self.verdict = self._search.offer(decisions_of(self._problem, self.tables, self._router, scored.candidate))
+        """Under an autopilot the tables only estimate a plan's cost, so a near miss of the best is checked too."""
+        is_best = self._is_empty or scored.rank < self.best.rank
+        if is_best or (self.tables.rules["shares_stops"] and scored.miss <= self.best.miss):
+            verdict = self._search.offer(decisions_of(self._problem, self.tables, self._router, scored.candidate))
+            if is_best:
+                self.best, self.verdict, self._is_empty = scored, verdict, False
 
-    def calibrate_battery(self) -> None:
-        """Make the tables agree with `check` on what the best candidate leaves in the battery.
+    def calibrate(self) -> None:
+        """Make the tables agree with `check` on what the best candidate leaves of the battery and of the time.
 
-        They cruise at one airspeed. Each leg's own may cost less in a wind, or more against a time limit.
+        They cruise at one airspeed, where each leg may have its own, and know no turns and no whole seconds.
         """
-        problem, candidate = self._problem, self.best.candidate
-        if problem.airspeed_mps or np.isinf(problem.aircraft.usable_j):
+        problem, candidate, rules = self._problem, self.best.candidate, self.tables.rules
+        if not rules["shares_stops"] and (problem.airspeed_mps or np.isinf(problem.aircraft.usable_j)):
             return
-        decisions = decisions_of(problem, self.tables, self._router, candidate)
-        left_j = problem.aircraft.usable_j - evaluate(problem, decisions).battery_j
-        if np.isfinite(left_j):
-            self.tables.rules["spare_j"] = self.annealer.drain_j(candidate) + left_j
+        outcome = evaluate(problem, decisions_of(problem, self.tables, self._router, candidate))
+        if np.isfinite(outcome.duration_s):
+            drain_j, time_s = self.annealer.uses(candidate)
+            rules["spare_j"] = drain_j + (problem.aircraft.usable_j - outcome.battery_j)
+            if rules["shares_stops"] and (problem.airspeed_mps or outcome.duration_s > problem.max_duration_s):
+                rules["spare_s"] = time_s + (problem.max_duration_s - outcome.duration_s)
             self.best = self.score(candidate)
+
+    def _must_stop(self) -> bool:
+        return self._search.out_of_time
 
     def _unit_j(self, scored: Scored) -> float:
         return max(scored.energy_j - self._floor_j, 1e-6) / self._problem.rounds
@@ -147,6 +188,9 @@ class Strategy:
         self._is_large = self._size > PARAMETERS.small
         self._laps = problem.scenario.learning.laps
         self._is_accuracy_limited = problem.mixing_limit < 1
+        self._shares_stops = problem.aircraft.autopilot is not None
+        # The route matters less where the stops are chosen afresh.
+        self._notable_shortening = PARAMETERS.notable_share * (100 if self._shares_stops else 1)
         self.local = LocalSearch(problem, search)
         self._follow(prover.route)
 
@@ -174,7 +218,7 @@ class Strategy:
             if search.best is not None or search.out_of_time:
                 return
             search.announce("looking for a feasible plan")
-            local.calibrate_battery()
+            local.calibrate()
             start = self._fresh_start() if attempt % 2 else local.best
             heat *= max(local.heat_to_cross_site(start), 1.0)
             local.offer(local.anneal(start, heat, PARAMETERS.attempt_work * self._size))
@@ -182,15 +226,21 @@ class Strategy:
     def search_on(self) -> None:
         """By turns prove, reheat the best candidate and start afresh, until the gap is met or the work done."""
         local, search, fruitless = self.local, self._search, 0
-        for attempt, heat in zip(range(PARAMETERS.most_attempts[self._is_large]), cycle(PARAMETERS.heats)):
+        attempts = (PARAMETERS.most_stop_attempts if self._shares_stops else PARAMETERS.most_attempts)[self._is_large]
+        patience = (PARAMETERS.stop_patience if self._shares_stops else PARAMETERS.patience)[self._is_large]
+        for attempt, heat in zip(range(attempts), cycle(PARAMETERS.heats)):
             self._prove()
-            if search.finished or fruitless == PARAMETERS.patience[self._is_large]:
+            if search.finished or fruitless == patience:
                 break
             search.announce("annealing")
             before_j = search.objective
-            start = self._fresh_start() if attempt % 2 and not self._is_large else local.best
+            is_fresh = attempt % 4 < 3 if self._shares_stops else attempt % 2 and not self._is_large
+            start = self._fresh_start() if is_fresh else local.best
             waiting = attempt % 4 < 2 or local.computing_share(start) > PARAMETERS.light_computing
-            local.offer(local.anneal(start, heat, PARAMETERS.attempt_work * self._size, waiting=waiting))
+            if is_fresh and self._shares_stops:
+                self._anneal_briefly(start)
+            else:
+                local.offer(local.anneal(start, heat, PARAMETERS.attempt_work * self._size, waiting=waiting))
             is_notable = before_j - search.objective > min(PARAMETERS.notable_share, search.gap / 10) * before_j
             fruitless = 0 if is_notable else fruitless + 1
         while self._prove():
@@ -203,7 +253,7 @@ class Strategy:
         for _ in range(1 + self._size // PARAMETERS.small):
             has_more = has_more and not search.finished and self._prover.advance()
         route = self._prover.route
-        if abs(route.length_m / max(self._route.length_m, 1e-9) - 1) > PARAMETERS.notable_share and not search.finished:
+        if abs(route.length_m / max(self._route.length_m, 1e-9) - 1) > self._notable_shortening and not search.finished:
             self._follow(route)
             self._anneal_briefly(self._constructed(self._starts))
         return has_more
@@ -211,7 +261,13 @@ class Strategy:
     def _follow(self, route: Route) -> None:
         self._route = route
         self._route_m = np.vstack([self._problem.start_m, route.points_m, self._problem.end_m])
-        self._starts = self.local.starts([self._route_m])
+        self._starts = self._along([self._route_m])
+
+    def _along(self, routes_m: list[Array], *, is_quick: bool = True, cooled: float = 0.0) -> Construction:
+        if not self._shares_stops:
+            return self.local.starts(routes_m)
+        work = self._size * (PARAMETERS.quick_stop_work if is_quick else PARAMETERS.stop_work)
+        return self.local.starts_at_few_stops(routes_m, min(work, PARAMETERS.most_stop_work), cooled)
 
     def _anneal_briefly(self, start: Scored) -> None:
         share = self.local.computing_share(start)
@@ -230,17 +286,29 @@ class Strategy:
 
     def _between_pivots(self) -> Construction:
         local = self.local
-        return local.starts(between_pivots(self._problem, local.tables, self._route.points_m, local.rng))
+        return self._along(between_pivots(self._problem, local.tables, self._route.points_m, local.rng))
 
     def _other_starts(self) -> Construction:
         local, draw = self.local, self.local.rng.random()
         if 1 < self._laps <= PARAMETERS.most_pivoted_laps and local.rng.random() < 0.7:
             return self._between_pivots()
+        if self._shares_stops:
+            return self._other_stops(draw)
         if draw < 0.5:
             return self._starts
         if draw < 0.7:
             return local.starts([self._route_m[::-1]])
         return local.starts(through_narrower_discs(self._problem, local.tables, local.rng))
+
+    def _other_stops(self, draw: float) -> Construction:
+        local, (from_route, from_best) = self.local, PARAMETERS.stops_cooled
+        if draw > PARAMETERS.shared_stops_share and (self._search.best is None or not self._is_large):
+            return local.starts([self._route_m])
+        if draw < 0.4 or self._laps > 1:
+            return self._along([self._route_m], is_quick=False, cooled=from_route)
+        stops_m = local.best.candidate.stops_m
+        distinct_m = stops_m[np.append(True, np.diff(stops_m, axis=0).any(axis=1))]
+        return self._along([local.tables.waypoints_m(distinct_m)], is_quick=False, cooled=from_best)
 
     def _fresh_start(self) -> Scored:
         """A candidate by a random choice of route, of assignment and of data."""

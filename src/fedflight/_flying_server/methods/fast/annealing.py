@@ -43,6 +43,8 @@ Point = tuple[float, float]
 Disc = tuple[float, float, float]
 
 _HOMES_TRIED = 5
+# A stop of more rounds than this is shifted less often, as that takes longer.
+_SHIFTED_ROUNDS = 3
 # A draw picks the first move whose threshold is above it, if that move applies. What is left nudges a stop.
 _REGROUP, _RELOCATE, _RESPAWN, _REROUTE, _RELEVEL, _WANDER, _REFIT = 0.45, 0.55, 0.67, 0.70, 0.73, 0.80, 0.88
 
@@ -162,6 +164,15 @@ def nearest_share(ax: float, ay: float, bx: float, by: float, x: float, y: float
 
 
 @routine
+def _place_between(tables: Tables, state: State, place: int, one: Record, other: Record, share: float) -> None:
+    """Place a stop a share of the way from one round's to another's. Where stops cost time, mostly share the nearer."""
+    x, y = one.x + share * (other.x - one.x), one.y + share * (other.y - one.y)
+    if tables.rules.shares_stops and uniform(state.totals) < 0.9:
+        x, y = (one.x, one.y) if share < 0.5 else (other.x, other.y)
+    place_near(tables, state, place, x, y)
+
+
+@routine
 def _refit(tables: Tables, state: State, place: int) -> None:
     """Place a stop anew: where it is, on one of its two legs, or on the shortcut between its neighbours."""
     before, round_, after = round_at(state, place - 1), round_at(state, place), round_at(state, place + 1)
@@ -174,7 +185,7 @@ def _refit(tables: Tables, state: State, place: int) -> None:
         after = round_
     elif draw < 0.85:
         share = nearest_share(before.x, before.y, after.x, after.y, round_.x, round_.y)
-    place_near(tables, state, place, before.x + share * (after.x - before.x), before.y + share * (after.y - before.y))
+    _place_between(tables, state, place, before, after, share)
     if place > 1 and tables.places[place].broadcast_reach_m < tables.rules.extent_m:
         before = round_at(state, place - 1)
         place_near(tables, state, place - 1, before.x, before.y)
@@ -189,6 +200,31 @@ def _nudge(tables: Tables, state: State, place: int) -> None:
     dx, dy = step_m * (uniform(totals) - 0.5), step_m * (uniform(totals) - 0.5)
     for moved in range(place, min(place + 1 + int(6 * uniform(totals) ** 4), len(state.order) - 1)):
         place_near(tables, state, moved, round_at(state, moved).x + dx, round_at(state, moved).y + dy)
+
+
+@spliced
+def _shift_stop(tables: Tables, state: State, place: int) -> None:
+    """Move all the rounds that share a stop: by a step of any scale, or onto the stop before or after."""
+    totals, round_, first, last = state.totals, round_at(state, place), place, place
+    while first > 1 and (round_at(state, first - 1).x, round_at(state, first - 1).y) == (round_.x, round_.y):
+        first -= 1
+    while last < len(state.order) - 2 and (round_at(state, last + 1).x, round_at(state, last + 1).y) == (
+        round_.x,
+        round_.y,
+    ):
+        last += 1
+    if uniform(totals) * (last - first + 1) > _SHIFTED_ROUNDS:
+        return
+    step_m = tables.rules.extent_m * uniform(totals) ** 5
+    x, y = round_.x + step_m * (uniform(totals) - 0.5), round_.y + step_m * (uniform(totals) - 0.5)
+    if uniform(totals) < 0.2:
+        neighbour = round_at(state, first - 1 if uniform(totals) < 0.5 else last + 1)
+        x, y = neighbour.x, neighbour.y
+    for moved in range(first, last + 1):
+        place_near(tables, state, moved, x, y)
+        x, y = round_at(state, moved).x, round_at(state, moved).y
+    for moved in range(first, last):
+        move_stop(state, moved, x, y)
 
 
 @spliced
@@ -279,7 +315,7 @@ def _relocate(tables: Tables, state: State, place: int) -> None:
     share = uniform(state.totals)
     if uniform(state.totals) < 0.5:
         share = nearest_share(before.x, before.y, after.x, after.y, round_.x, round_.y)
-    place_near(tables, state, target, before.x + share * (after.x - before.x), before.y + share * (after.y - before.y))
+    _place_between(tables, state, target, before, after, share)
 
 
 @spliced
@@ -307,7 +343,7 @@ def _respawn(tables: Tables, state: State, place: int) -> None:
                 flip(tables.places, state, twin, device)
     shift(tables.places, state, place, target)
     other, share = round_at(state, 2 * target - twin.place), uniform(totals) ** 2
-    place_near(tables, state, target, twin.x + share * (other.x - twin.x), twin.y + share * (other.y - twin.y))
+    _place_between(tables, state, target, twin, other, share)
     if splits:
         _refit(tables, state, twin.place)
 
@@ -375,6 +411,8 @@ def propose(tables: Tables, state: State) -> None:
         _wander(tables, state, place)
     elif draw < _REFIT:
         _refit(tables, state, place)
+    elif tables.rules.shares_stops:
+        _shift_stop(tables, state, place)
     else:
         _nudge(tables, state, place)
 
@@ -414,11 +452,11 @@ class Annealer:
         _anneal(self.tables, state, candidate, np.zeros(0), 0, 0.0)
         return Scored(candidate, float(state.totals["best_miss"]), float(state.totals["best_energy_j"]))
 
-    def drain_j(self, candidate: Candidate) -> float:
-        """What the tables say that the candidate's legs, waits and broadcasts take from the battery."""
+    def uses(self, candidate: Candidate) -> tuple[float, float]:
+        """What the tables say that the candidate takes of the spare battery, and of the spare time."""
         state = self._state(candidate)
         _anneal(self.tables, state, candidate, np.zeros(0), 0, 0.0)
-        return float(state.totals["drain_j"])
+        return float(state.totals["drain_j"]), float(state.totals["time_s"])
 
     def anneal(
         self, candidate: Candidate, hot_j: float, cold_j: float, work: int, must_stop: Callable[[], bool]

@@ -1,16 +1,19 @@
 """A plan as the search holds it, and the decisions that follow from it."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._flying_server.evaluate import complete, compute_time_s
+from fedflight._flying_server.evaluate import complete, compute_time_s, evaluate, polyline
 from fedflight._flying_server.methods.fast.speeds import best_airspeeds_mps
 from fedflight._flying_server.methods.fast.tables import Tables
 from fedflight._flying_server.plan import Decisions, Visits
 from fedflight._flying_server.problem import Problem
 from fedflight._physics.router import Router
+
+_MOST_CORRECTIONS, _CORRECTION_S = 4, 0.05
 
 
 class Candidate(NamedTuple):
@@ -60,19 +63,66 @@ class Candidate(NamedTuple):
 
 
 def decisions_of(problem: Problem, tables: Tables, router: Router, candidate: Candidate) -> Decisions:
-    visits = candidate.visits
+    visits, data_bits = candidate.visits, candidate.data_bits(problem)
     participants = visits.split(visits.device[np.lexsort((visits.device, visits.round))])
-    airspeed_mps = corners_m = None
-    if problem.airspeed_mps is None:
-        points_m, indices = router.path_m(tables.waypoints_m(candidate.stops_m))
-        points_m = np.vstack([problem.start_m, points_m, problem.end_m])
-        airspeed_mps = best_airspeeds_mps(
-            problem, points_m, np.append(0, indices[1:-1] + 1), candidate.compute_s(problem)
-        )
-    if len(tables.obstacles.walls):
-        corners = router.corners_m(tables.waypoints_m(candidate.stops_m))
-        if (tables.ends_m != [problem.start_m, problem.end_m]).any():
-            corners[0] = np.vstack([tables.ends_m[0], corners[0]])
-            corners[-1] = np.vstack([corners[-1], tables.ends_m[1]])
-        corners_m = tuple(corners)
-    return complete(problem, candidate.stops_m, participants, candidate.data_bits(problem), airspeed_mps, corners_m)
+    corners_m = _corners_m(problem, tables, router, candidate.stops_m) if len(tables.obstacles.walls) else None
+    if problem.airspeed_mps:
+        return complete(problem, candidate.stops_m, participants, data_bits, None, corners_m)
+
+    points_m, leg = polyline(np.vstack([problem.start_m, candidate.stops_m, problem.end_m]), corners_m)
+    firsts, allowed_s = np.flatnonzero(np.diff(leg, prepend=-1)), problem.spare_s
+    for _ in range(_MOST_CORRECTIONS):
+        airspeed_mps = best_airspeeds_mps(problem, points_m, firsts, candidate.compute_s(problem), allowed_s)
+        decisions = complete(problem, candidate.stops_m, participants, data_bits, airspeed_mps, corners_m)
+        # Turns and whole seconds are known only now, and the speeds must make up for them.
+        late_s = evaluate(problem, decisions).duration_s - problem.max_duration_s if problem.aircraft.autopilot else 0
+        if not 0 < late_s < math.inf:
+            break
+        allowed_s -= late_s + _CORRECTION_S
+    return decisions
+
+
+def _corners_m(problem: Problem, tables: Tables, router: Router, stops_m: Array) -> tuple[Array, ...]:
+    waypoints_m = tables.waypoints_m(stops_m)
+    corners = router.corners_m(waypoints_m)
+    if problem.aircraft.autopilot:
+        corners = [
+            _with_fewer_corners(problem, router, np.vstack([start_m, turns_m, end_m]))[1:-1]
+            if len(turns_m) > 1
+            else turns_m
+            for start_m, turns_m, end_m in zip(waypoints_m, corners, waypoints_m[1:], strict=False)
+        ]
+    if (tables.ends_m != [problem.start_m, problem.end_m]).any():
+        corners[0] = np.vstack([tables.ends_m[0], corners[0]])
+        corners[-1] = np.vstack([corners[-1], tables.ends_m[1]])
+    return tuple(corners)
+
+
+def _with_fewer_corners(problem: Problem, router: Router, way_m: Array) -> Array:
+    """An autopilot nearly stops for a short leg. So two corners give way to one, where their outer legs meet."""
+
+    def time_s(way_m: Array) -> float:
+        legs = len(way_m) - 1
+        return problem.aircraft.cruise(way_m, np.full(legs, problem.max_airspeed_mps), np.zeros(legs, bool))[0].sum()
+
+    # Several merges may be needed before any time is won, so all are made, shortest leg first, and the best is kept.
+    ways_m = [way_m]
+    while len(way_m) > 3:
+        legs_m = np.diff(way_m, axis=0)
+        before, between, after = legs_m[:-2], legs_m[1:-1], legs_m[2:]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            share = _cross(between, after) / _cross(before, after)
+        can_merge = np.isfinite(share) & (share > 0) & (_cross(before, between) * _cross(between, after) > 0)
+        pairs = np.flatnonzero(can_merge)
+        meeting_m = way_m[pairs + 1] + share[pairs, None] * before[pairs]
+        is_clear = router.is_clear(way_m[pairs], meeting_m) & router.is_clear(meeting_m, way_m[pairs + 3])
+        if not is_clear.any():
+            break
+        best = np.argmin(np.where(is_clear, np.hypot(*between[pairs].T), np.inf))
+        way_m = np.vstack([way_m[: pairs[best] + 1], meeting_m[best], way_m[pairs[best] + 3 :]])
+        ways_m.append(way_m)
+    return min(ways_m, key=time_s)
+
+
+def _cross(one: Array, other: Array) -> Array:
+    return one[:, 0] * other[:, 1] - one[:, 1] * other[:, 0]

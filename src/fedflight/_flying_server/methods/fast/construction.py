@@ -34,14 +34,23 @@ _APART_WEIGHT = 10
 _PIVOT_PAIRS_TRIED = 8
 
 
-class SampledRoute:
-    """A *mark* is an index into `points_m`. `mark_of_device` is the mark nearest each device, `away_m` from it."""
+def sampled_m(tables: Tables, router: Router, route_m: Array) -> Array:
+    """Closely spaced points along a route and its detours, for rounds that may stop anywhere."""
+    path_m = router.path_m(router.nearest_open(route_m))[0]
+    along_m = np.append(0.0, np.cumsum(np.hypot(*np.diff(path_m, axis=0).T)))
+    count = 64 + _POINTS_FOR_EACH * (len(tables.places) + len(tables.devices))
+    marks_m = np.unique(np.append(along_m, np.linspace(0, along_m[-1], count)))
+    return np.column_stack([np.interp(marks_m, along_m, axis) for axis in path_m.T])
 
-    def __init__(self, tables: Tables, path_m: Array) -> None:
-        along_m = np.append(0.0, np.cumsum(np.hypot(*np.diff(path_m, axis=0).T)))
-        count = 64 + _POINTS_FOR_EACH * (len(tables.places) + len(tables.devices))
-        marks_m = np.unique(np.append(along_m, np.linspace(0, along_m[-1], count)))
-        self.points_m = np.column_stack([np.interp(marks_m, along_m, axis) for axis in path_m.T])
+
+class SampledRoute:
+    """The points of a route at which rounds may stop. A *mark* is an index into `points_m`.
+
+    `mark_of_device` is the mark nearest each device, `away_m` from it.
+    """
+
+    def __init__(self, tables: Tables, points_m: Array) -> None:
+        self.points_m = points_m
         self.sites_m = np.column_stack([tables.devices["x"], tables.devices["y"]])
         self.marks = KDTree(self.points_m)
         self.away_m, self.mark_of_device = self.marks.query(self.sites_m)
@@ -209,7 +218,7 @@ class Assignment:
 
 
 class Construction:
-    """Drafts along `routes_m`, which are polylines: one that every lap follows in either direction, or one a lap."""
+    """Drafts along `routes_m`, the points to stop at: one for all laps in either direction, or one a lap."""
 
     def __init__(self, tables: Tables, router: Router, routes_m: Sequence[Array], equal_visits: bool) -> None:
         self._tables, self._router, self._equal_visits = tables, router, equal_visits
@@ -218,7 +227,7 @@ class Construction:
         places = tables.places[1:-1]
         self._laps = [slice(first - 1, last) for first, last in np.unique(places[["lap_first", "lap_last"]]).tolist()]
         self._may_turn = len(routes_m) < len(self._laps)
-        routes = [SampledRoute(tables, router.path_m(router.nearest_open(route_m))[0]) for route_m in routes_m]
+        routes = [SampledRoute(tables, route_m) for route_m in routes_m]
         kinds = [
             (routes[index % len(routes)], int(np.bincount(places["payload"][lap]).argmax()))
             for index, lap in enumerate(self._laps)

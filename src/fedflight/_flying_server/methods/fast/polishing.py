@@ -161,12 +161,17 @@ def centre(nodes: Records, discs: Array, cost: Record, barrier: float) -> None:
 
 
 def polished(problem: Problem, tables: Tables, router: Router, candidate: Candidate, precision_m: float) -> Candidate:
-    """The corners of detours stay as they are, and so does any stop that would move into closed airspace."""
-    points_m, indices = router.path_m(tables.waypoints_m(candidate.stops_m))
-    stops = indices[1:-1]
+    """The corners of detours stay as they are, and so does any stop that would move into closed airspace.
+
+    Where stops cost time, rounds that share one go on sharing it, and those at the start or the end stay there.
+    """
+    waypoints_m = tables.waypoints_m(candidate.stops_m)
+    arrives = np.diff(waypoints_m, axis=0).any(axis=1) | (not tables.rules["shares_stops"])
+    points_m, indices = router.path_m(waypoints_m[np.append(True, arrives)])
+    stops = indices[np.cumsum(arrives)[:-1]]
     nodes = records(NODE, len(points_m), is_pinned=1)
-    nodes["is_pinned"][stops] = 0
-    cost = _price_legs(tables, nodes, points_m, indices, candidate.compute_s(problem))
+    nodes["is_pinned"][indices[1:-1]] = 0
+    cost = _price_legs(tables, nodes, points_m, indices, candidate.compute_s(problem)[arrives])
     _add_radio(tables, nodes, stops, problem.positions_m, candidate)
     discs, owners = _discs(tables, problem.positions_m, candidate.visits)
     nodes["discs_end"] = np.searchsorted(stops[owners], np.arange(len(nodes)), side="right")
@@ -226,8 +231,10 @@ def _add_radio(tables: Tables, nodes: Records, stops: IntArray, positions_m: Arr
     cell = np.minimum(away_m / rules["loss_step_m"], len(tables.loss) - 2).astype(int)
     loss_per_m2 = (tables.loss[cell + 1] - tables.loss[cell]) / ((2 * cell + 1) * rules["loss_step_m"] ** 2)
     pulls = per_loss_j * loss_per_m2 * rules["cruise_mps"] / rules["flight_w"] + 1e-30
-    nodes["pull"][stops] = total = np.bincount(owners, pulls)
-    nodes["anchor_x"][stops], nodes["anchor_y"][stops] = (np.bincount(owners, pulls * a) / total for a in anchors_m.T)
+    pulled, node_of_pull = np.unique(stops[owners], return_inverse=True)
+    nodes["pull"][pulled] = total = np.bincount(node_of_pull, pulls)
+    for name, anchor_m in zip(("anchor_x", "anchor_y"), anchors_m.T, strict=True):
+        nodes[name][pulled] = np.bincount(node_of_pull, pulls * anchor_m) / total
 
 
 def _discs(tables: Tables, positions_m: Array, visits: Visits) -> tuple[Array, IntArray]:

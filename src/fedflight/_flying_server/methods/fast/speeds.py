@@ -23,8 +23,11 @@ def _round_trip_pace_spm(problem: Problem, airspeed_mps: Array | float) -> Array
 
 def cruise_speed_mps(problem: Problem) -> float:
     """The allowed airspeed that spends least on a metre."""
-    choices = _choices_mps(problem)
-    return float(choices[np.argmin(problem.aircraft.power_w(choices) * _round_trip_pace_spm(problem, choices))])
+    aircraft, choices = problem.aircraft, _choices_mps(problem)
+    if aircraft.autopilot:
+        # Across the wind, the cap on ground speed is reached at this airspeed.
+        choices = np.minimum(choices, np.hypot(aircraft.autopilot.speed_cap_mps, aircraft.wind_speed_mps))
+    return float(choices[np.argmin(aircraft.power_w(choices) * _round_trip_pace_spm(problem, choices))])
 
 
 def waiting_powers_w(problem: Problem) -> Array:
@@ -35,8 +38,10 @@ def waiting_powers_w(problem: Problem) -> Array:
     return np.min(flying * aircraft.power_w(choices) + np.maximum(1 - flying, 0) * aircraft.hover_power_w, axis=1)
 
 
-def best_airspeeds_mps(problem: Problem, points_m: Array, firsts: IntArray, compute_s: Array) -> Array:
-    """Each leg's cheapest airspeed, under the least price on time at which the mission ends soon enough.
+def best_airspeeds_mps(
+    problem: Problem, points_m: Array, firsts: IntArray, compute_s: Array, allowed_s: float
+) -> Array:
+    """Each leg's cheapest airspeed, under the least price on time at which legs and waits fit `allowed_s`.
 
     Leg n starts at `points_m[firsts[n]]`, and its stop must wait for `compute_s[n]` from then.
     """
@@ -47,14 +52,19 @@ def best_airspeeds_mps(problem: Problem, points_m: Array, firsts: IntArray, comp
     of_segment = np.repeat(matched, np.diff(firsts, append=len(segments_m)))
     flying_s = np.c_[flying_s, np.add.reduceat(aircraft.leg_time_s(segments_m, of_segment), firsts)]
     speeds = np.c_[np.tile(choices, (len(firsts), 1)), matched]
-    lasting_s = np.maximum(flying_s, compute_s[:, None])
+    moving_s = flying_s
+    if aircraft.autopilot:
+        lengths_m = np.add.reduceat(np.hypot(*segments_m.T), firsts)[:, None]
+        ground_mps = np.clip(lengths_m / np.maximum(flying_s, 1e-30), 1e-30, aircraft.autopilot.speed_cap_mps)
+        flying_s, moving_s = lengths_m / ground_mps, aircraft.autopilot.hop_s(lengths_m, ground_mps)
+    lasting_s = np.maximum(moving_s, compute_s[:, None])
     energy_j = flying_s * aircraft.power_w(speeds) + (lasting_s - flying_s) * aircraft.hover_power_w
 
     def at(price_w: float) -> tuple[Array, float]:
         chosen = np.arange(len(firsts)), np.argmin(energy_j + price_w * lasting_s, axis=1)
         return speeds[chosen], float(lasting_s[chosen].sum())
 
-    allowed_s, cheap_w, dear_w = problem.spare_s, 1e-3, 1e9
+    cheap_w, dear_w = 1e-3, 1e9
     (slow, slow_s), (quick, quick_s) = at(0.0), at(dear_w)
     if slow_s <= allowed_s or quick_s >= allowed_s:
         return slow if slow_s <= allowed_s else quick

@@ -21,7 +21,8 @@ _NOBODY = -1
 # `drain_j` is what the battery pays, and `stray_m` is how far the stop lies outside its discs.
 _TOTALS = "travel_j stray_m energy_j drain_j time_s mixing"
 _ROUND = record_type(
-    floats=f"x y leg_s least_leg_s busy_s uplink_j broadcast_j {_TOTALS}", integers="slot place size saved moved"
+    floats=f"x y leg_s least_leg_s ramps_s busy_s uplink_j broadcast_j {_TOTALS}",
+    integers="slot place size saved moved",
 )
 _MEMBER = record_type(
     floats="data_bits level_bits saved_data_bits saved_level_bits", integers="visits least most first_seat saved"
@@ -39,6 +40,8 @@ _LIMIT_TOLERANCE = 1e-7
 
 # Work is counted in units of about the time that one round's data take to score.
 _DISTANCE_WORK = 2
+# The corners of a detour cost an autopilot about this share of a stop.
+_CORNER_SHARE = 0.25
 
 
 class State(NamedTuple):
@@ -258,18 +261,29 @@ def _span_s(rules: Record, dx: float, dy: float) -> float:
 
 
 @inlined
-def _score_leg(tables: Tables, totals: Record, round_: Record, before: Record) -> None:
-    rules, obstacles, dx, dy = tables.rules, tables.obstacles, round_.x - before.x, round_.y - before.y
-    way_s, round_.stray_m = _span_s(rules, dx, dy), 0.0
+def leg_times_s(tables: Tables, ax: float, ay: float, bx: float, by: float) -> tuple[float, float, int]:
+    """The span of the shortest way, if there is one, what an autopilot adds to it, and the work of finding them."""
+    rules, obstacles = tables.rules, tables.obstacles
+    span_s, ramps_s, work = _span_s(rules, bx - ax, by - ay), 0.0, 0
+    if rules.shares_stops and span_s > 0:
+        position = math.sqrt(min(span_s / rules.ramp_end_s, 1.0)) * (len(tables.ramps_s) - 1)
+        ramps_s = _interpolate(tables.ramps_s, position)
     if len(obstacles.walls):
-        totals.work += sight_work(obstacles)
-        if is_blocked(obstacles, before.x, before.y, round_.x, round_.y):
-            around_s, _, work = shortest_way(obstacles, before.x, before.y, round_.x, round_.y)
-            totals.work += work
-            if around_s < math.inf:
-                way_s = around_s
-            else:
-                round_.stray_m = 100 * rules.extent_m
+        work = sight_work(obstacles)
+        if is_blocked(obstacles, ax, ay, bx, by):
+            span_s, _, more = shortest_way(obstacles, ax, ay, bx, by)
+            ramps_s, work = ramps_s + _CORNER_SHARE * rules.ramp_end_s, work + more
+    return span_s, ramps_s, work
+
+
+@inlined
+def _score_leg(tables: Tables, totals: Record, round_: Record, before: Record) -> None:
+    rules, dx, dy = tables.rules, round_.x - before.x, round_.y - before.y
+    way_s, round_.ramps_s, work = leg_times_s(tables, before.x, before.y, round_.x, round_.y)
+    round_.stray_m = 0.0
+    totals.work += work
+    if way_s == math.inf:
+        way_s, round_.stray_m = _span_s(rules, dx, dy), 100 * rules.extent_m
     round_.leg_s = way_s + rules.drift_x * dx + rules.drift_y * dy
     round_.least_leg_s = way_s * rules.hurry + rules.top_drift_x * dx + rules.top_drift_y * dy
 
@@ -290,27 +304,29 @@ def _score_distances(tables: Tables, state: State, round_: Record) -> None:
     heard_m = min(farthest_m, max(place.broadcast_reach_m, 0.0))
     round_.uplink_j = loss * tables.uplink_j[place.payload, round_.size]
     round_.broadcast_j = place.broadcast_j * _interpolate(tables.loss, heard_m / step_m)
-    round_.travel_j = round_.leg_s * tables.rules.flight_w + round_.uplink_j + round_.broadcast_j
+    flight_j = round_.leg_s * tables.rules.flight_w + round_.ramps_s * tables.rules.hover_w
+    round_.travel_j = flight_j + round_.uplink_j + round_.broadcast_j
     state.totals.work += _DISTANCE_WORK + round_.size
 
 
 @inlined
 def _score_data(tables: Tables, state: State, round_: Record) -> None:
     place = tables.places[round_.place]
-    total_bits = squares = step_s = step_j = 0.0
+    total_bits = squares = step_s = step_j = rarity = 0.0
     for index in range(round_.size):
         device = device_at(state, round_, index)
         bits = state.members[device].data_bits
         total_bits, squares = total_bits + bits, squares + bits * bits
         step_s = max(step_s, bits * tables.devices[device].step_s_per_bit)
         step_j += bits * tables.devices[device].step_j_per_bit
-    round_.busy_s = busy_s = step_s * place.steps
+        rarity += min(bits / tables.devices[device].min_bits, 1.0) ** 2
+    round_.busy_s = busy_s = step_s * place.steps - round_.ramps_s
     flight_j = round_.leg_s * tables.rules.flight_w
     if busy_s > round_.leg_s:
         flight_j = busy_s * _interpolate(tables.waiting_w, round_.leg_s / busy_s * (len(tables.waiting_w) - 1))
-    round_.drain_j = flight_j + round_.broadcast_j
-    round_.energy_j = round_.drain_j + round_.uplink_j + step_j * place.steps
-    round_.time_s = max(round_.least_leg_s, busy_s)
+    round_.drain_j = flight_j + round_.ramps_s * tables.rules.hover_w + round_.broadcast_j
+    round_.energy_j = round_.drain_j + round_.uplink_j + step_j * place.steps + tables.rules.spread_j * rarity
+    round_.time_s = max(round_.least_leg_s, busy_s) + round_.ramps_s
     round_.mixing = place.mixing_weight * squares / (total_bits * total_bits) if round_.size else 0.0
     state.totals.work += 1 + round_.size // 4
 

@@ -18,6 +18,12 @@ from fedflight._numerics.visibility import Obstacles
 from fedflight._physics.router import Router
 
 _LOSS_SAMPLES = 4096
+_RAMP_SAMPLES = 64
+# About what a stop loses to its turn, and to its hold being whole seconds.
+_USUAL_LOSS_S = 0.7
+# Where rounds share stops, a device with v visits costs `spread_j` / v, so that spare rounds go to all and not to one
+# group. Together that is at most this share of the energy.
+_SPREAD_SHARE = 0.01
 _MOST_PAYLOADS = 16
 _MOST_REACHES = 2_000_000
 _USUAL_WIDTH = 32
@@ -31,8 +37,8 @@ _PLACE = record_type(
 # A leg d takes |stretch d| + drift . d at cruise, and at most hurry |stretch d| + top_drift . d at top speed.
 _RULES = record_type(
     floats="stretch_xx stretch_xy stretch_yy drift_x drift_y hurry top_drift_x top_drift_y cruise_mps flight_w "
-    "extent_m loss_step_m mixing_limit mixing_horizon spare_s spare_j least_compute_j",
-    integers="min_participants",
+    "hover_w ramp_end_s spread_j extent_m loss_step_m mixing_limit mixing_horizon spare_s spare_j least_compute_j",
+    integers="min_participants shares_stops",
 )
 
 
@@ -41,6 +47,7 @@ class Tables(NamedTuple):
 
     `uplink_j[payload, size]` is an upload's energy for each unit of loss, and `loss` is sampled at even steps of
     distance. `waiting_w` is `waiting_powers_w`. `neighbours` samples each device's nearest others.
+    `ramps_s` is what an autopilot adds to a leg, at even steps of the root of its time up to `rules.ramp_end_s`.
     `ends_m` are the start and the end, moved out of the strip by which the router overstates the margin.
     """
 
@@ -51,6 +58,7 @@ class Tables(NamedTuple):
     uplink_j: Array
     loss: Array
     waiting_w: Array
+    ramps_s: Array
     neighbours: IntArray
     obstacles: Obstacles
     ends_m: Array
@@ -91,6 +99,7 @@ def tables_of(problem: Problem, router: Router) -> Tables:
         np.where(reach_m.max(axis=2) >= 0, need_w * airtime_s, 0.0),
         problem.link.loss(np.arange(_LOSS_SAMPLES) * rules["loss_step_m"]),
         waiting_powers_w(problem),
+        _ramps_s(problem, rules),
         _neighbours(problem.positions_m),
         router.obstacles,
         ends_m,
@@ -151,6 +160,7 @@ def _rules(problem: Problem, ends_m: Array) -> Record:
     aircraft, cruise_mps = problem.aircraft, cruise_speed_mps(problem)
     (stretch, drift), (top_stretch, top_drift) = map(aircraft.time_metric, (cruise_mps, problem.max_airspeed_mps))
     extent_m = max(float(np.hypot(*np.ptp(np.vstack([ends_m, problem.positions_m]), axis=0))), 1.0)
+    autopilot, least_j = aircraft.autopilot, problem.fixed_j + extent_m / cruise_mps * aircraft.hover_power_w
     return records(
         _RULES,
         1,
@@ -164,6 +174,10 @@ def _rules(problem: Problem, ends_m: Array) -> Record:
         top_drift_y=top_drift[1],
         cruise_mps=cruise_mps,
         flight_w=aircraft.power_w(cruise_mps),
+        hover_w=aircraft.hover_power_w,
+        shares_stops=autopilot is not None,
+        ramp_end_s=autopilot.ramp_s(cruise_mps) if autopilot else 0.0,
+        spread_j=_SPREAD_SHARE * least_j / problem.devices if autopilot else 0.0,
         extent_m=extent_m,
         loss_step_m=2 * extent_m / _LOSS_SAMPLES,
         mixing_limit=problem.mixing_limit,
@@ -173,6 +187,13 @@ def _rules(problem: Problem, ends_m: Array) -> Record:
         least_compute_j=problem.min_data_bits @ problem.step_j_per_bit * problem.local_steps.min(),
         min_participants=min(problem.min_participants, problem.devices),
     )[0]
+
+
+def _ramps_s(problem: Problem, rules: Record) -> Array:
+    ideal_s, autopilot = rules["ramp_end_s"] * np.linspace(1e-9, 1, _RAMP_SAMPLES) ** 2, problem.aircraft.autopilot
+    if autopilot is None:
+        return ideal_s
+    return autopilot.hop_s(ideal_s * rules["cruise_mps"], rules["cruise_mps"]) - ideal_s + _USUAL_LOSS_S
 
 
 def _neighbours(positions_m: Array) -> IntArray:

@@ -1,0 +1,351 @@
+"""A few distinct stops from which one lap can serve every device, for an autopilot that loses seconds at each.
+
+Simulated annealing shifts, adds, drops and reorders the stops. Each device belongs to its nearest. Metres out of reach
+and rounds too many carry a penalty, which starts low enough for a stop to be dropped and rises until none is paid.
+Costs are in seconds of flight.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fedflight._core.arrays import Array, IntArray
+from fedflight._flying_server.methods.fast.state import distance_m, leg_times_s
+from fedflight._flying_server.methods.fast.tables import Tables
+from fedflight._numerics.compiled import Record, Records, inlined, kernel, record_type, records, routine
+from fedflight._numerics.rng import below, uniform
+
+_NONE = -1
+_STAGES = 200
+_SLICE_WORK = 10_000_000
+_MOVE_WORK = 10
+# From the first stage to the last: the temperature, and the penalty on a metre out of reach.
+_TEMPERATURES_S, _PENALTIES_SPM = (10.0, 0.1), (0.05, 3.0)
+_ROUND_WORTH_M = 150.0
+_NO_WAY_S = 1e7
+# A draw picks the first move whose threshold is above it. What is left reverses a stretch.
+_SHIFT, _ADD, _DROP, _JUMP, _REORDER = 0.70, 0.76, 0.84, 0.88, 0.94
+
+# `crowd_m` is how far the stop lies from having enough devices in reach for a round.
+_STOP = record_type(floats="x y crowd_m", integers="rounds is_stale")
+# A device is `away_m` from its stop, where it can be one of `size`, or misses its disc by `stray_m`.
+_CLIENT = record_type(floats="x y away_m stray_m", integers="device radio visits stop size")
+_TOTALS = record_type(
+    floats="penalty_spm step_m stray_m", integers="length changes rounds fewest_visits least work random"
+)
+
+
+class _Tour(NamedTuple):
+    """`order[:totals.length]` lists the slots of `stops` as they are flown, between two fixed ends. Free slots follow.
+
+    `seats[slot, size]` counts the visits there that tolerate a group of just that size. `journal` has the clients that
+    the move in progress has changed, as they were.
+    """
+
+    totals: Record
+    stops: Records
+    order: IntArray
+    clients: Records
+    journal: Records
+    seats: IntArray
+    reach_m: Array
+    nearest_m: Array
+
+
+def fewest_stops(
+    tables: Tables, route_m: Array, rng: np.random.Generator, work: int, cooled: float, must_stop: Callable[[], bool]
+) -> Array:
+    """A polyline between the ends of `route_m` whose other points are the stops. Its own points are the first guess.
+
+    `cooled` is the share of the cooling that is skipped, to keep more of that guess.
+    """
+    tour = _tour_of(tables, route_m, int(rng.integers(2**62)))
+    progress = np.linspace(cooled, 1, _STAGES)
+    stages = np.column_stack([first * (last / first) ** progress for first, last in (_TEMPERATURES_S, _PENALTIES_SPM)])
+    for part in np.array_split(stages, min(1 + work // _SLICE_WORK, _STAGES)):
+        _anneal(tables, tour, part, work // _STAGES)
+        if must_stop():
+            break
+    flown = tour.stops[tour.order[: tour.totals["length"]]]
+    return np.column_stack([flown["x"], flown["y"]])
+
+
+def _tour_of(tables: Tables, route_m: Array, seed: int) -> _Tour:
+    """Every lap is taken to be as short of rounds, and as heavy, as the worst."""
+    devices, places, least = tables.devices, tables.places[1:-1], tables.rules["min_participants"]
+    rounds_of_lap = np.bincount(places["lap"])
+    visits = -(-devices["needed_visits"] // len(rounds_of_lap))
+    payload = max(places["payload"][places["lap"] == lap].min() for lap in {0, len(rounds_of_lap) - 1})
+    reach_m = np.minimum(tables.reach_m[payload], max(np.median(places["broadcast_reach_m"]), 0))
+    slots = len(route_m) + min(len(devices), rounds_of_lap.min()) + 2
+    stops = records(_STOP, slots)
+    stops["x"][: len(route_m)], stops["y"][: len(route_m)] = route_m.T
+    columns = {name: devices[name] for name in ("x", "y", "radio")}
+    clients = records(_CLIENT, len(devices), device=np.arange(len(devices)), visits=visits, stop=_NONE, **columns)
+    totals = records(
+        _TOTALS,
+        1,
+        step_m=np.clip(np.median(reach_m[least]), 10.0, tables.rules["extent_m"] + 10.0),
+        length=len(route_m),
+        rounds=rounds_of_lap.min(),
+        fewest_visits=visits.min(),
+        least=least,
+        random=seed,
+    )[0]
+    seats = np.zeros((slots, len(reach_m)), np.int64)
+    return _Tour(totals, stops, np.arange(slots), clients, clients.copy(), seats, reach_m, np.zeros(least))
+
+
+@routine
+def _leg_s(tables: Tables, tour: _Tour, slot: int, other: int) -> float:
+    """The same both ways, as the wind's drift adds up alike on every route."""
+    one, two = tour.stops[slot], tour.stops[other]
+    span_s, ramps_s, work = leg_times_s(tables, one.x, one.y, two.x, two.y)
+    tour.totals.work += work
+    return min(span_s + ramps_s * tables.rules.hover_w / tables.rules.flight_w, _NO_WAY_S)
+
+
+@routine
+def _detour_s(tables: Tables, tour: _Tour, before: int, slot: int, after: int) -> float:
+    return _leg_s(tables, tour, before, slot) + _leg_s(tables, tour, slot, after) - _leg_s(tables, tour, before, after)
+
+
+@routine
+def _take_out(tour: _Tour, index: int) -> None:
+    """The stop's slot becomes the last of the free ones."""
+    order, slot = tour.order, tour.order[index]
+    for later in range(index, len(order) - 1):
+        order[later] = order[later + 1]
+    order[-1] = slot
+    tour.totals.length -= 1
+
+
+@routine
+def _put_in(tour: _Tour, index: int, source: int) -> None:
+    """Fly the free slot at `order[source]` before the stop at `index`."""
+    order, slot = tour.order, tour.order[source]
+    for later in range(source, index, -1):
+        order[later] = order[later - 1]
+    order[index] = slot
+    tour.totals.length += 1
+
+
+@routine
+def _seat(tour: _Tour, client: Record, change: int) -> None:
+    if client.stop != _NONE:
+        tour.totals.stray_m += change * client.stray_m
+        tour.seats[client.stop, client.size] += change * client.visits
+        tour.stops[client.stop].is_stale = 1
+
+
+@routine
+def _serve(tour: _Tour, client: Record, slot: int, away_m: float) -> None:
+    totals, size = tour.totals, max(client.size, tour.totals.least)
+    tour.journal[totals.changes] = client
+    totals.changes += 1
+    totals.work += 3
+    _seat(tour, client, np.int64(-1))
+    while size + 1 < len(tour.reach_m) and away_m <= tour.reach_m[size + 1, client.radio]:
+        size += 1
+    while size > totals.least and away_m > tour.reach_m[size, client.radio]:
+        size -= 1
+    client.stop, client.away_m, client.size = slot, away_m, size
+    client.stray_m = max(away_m - tour.reach_m[totals.least, client.radio], 0.0)
+    _seat(tour, client, np.int64(1))
+
+
+@routine
+def _serve_from_nearest(tour: _Tour, client: Record) -> None:
+    """The ends cost no stop, but serve only where enough devices are in reach."""
+    count, nearest, least_m2 = tour.totals.length, np.int64(_NONE), _NO_WAY_S**2
+    for index in range(count):
+        stop = tour.stops[tour.order[index]]
+        away_m2 = (stop.x - client.x) ** 2 + (stop.y - client.y) ** 2
+        if away_m2 < least_m2 and (0 < index < count - 1 or stop.crowd_m == 0):
+            nearest, least_m2 = tour.order[index], away_m2
+    tour.totals.work += count // 4
+    _serve(tour, client, nearest, math.sqrt(least_m2))
+
+
+@routine
+def _measure_crowd(tour: _Tour, stop: Record) -> None:
+    """A lone participant is enough by default, and that is the stop's own device."""
+    nearest_m, least = tour.nearest_m, tour.totals.least
+    stop.crowd_m = 0.0
+    if least == 1:
+        return
+    for rank in range(least):
+        nearest_m[rank] = math.inf
+    for client in tour.clients:
+        miss_m, rank = distance_m(client.x - stop.x, client.y - stop.y) - tour.reach_m[least, client.radio], least - 1
+        if miss_m < nearest_m[rank]:
+            while rank > 0 and nearest_m[rank - 1] > miss_m:
+                nearest_m[rank], rank = nearest_m[rank - 1], rank - 1
+            nearest_m[rank] = miss_m
+    stop.crowd_m = max(nearest_m[least - 1], 0.0)
+    tour.totals.work += len(tour.clients) // 2
+
+
+@routine
+def _reassign(tour: _Tour, gone: int, new: int) -> None:
+    """Give each device its nearest stop, after one has gone and one has come. Either may be none."""
+    stop = tour.stops[new]
+    if new != _NONE:
+        _measure_crowd(tour, stop)
+    for client in tour.clients:
+        away_m2 = (stop.x - client.x) ** 2 + (stop.y - client.y) ** 2
+        if new != _NONE and away_m2 < client.away_m**2:
+            _serve(tour, client, new, math.sqrt(away_m2))
+        elif client.stop == gone != _NONE:
+            if new != _NONE and math.sqrt(away_m2) <= tour.reach_m[client.size, client.radio]:
+                _serve(tour, client, new, math.sqrt(away_m2))  # It loses nothing there, which saves a search.
+            else:
+                _serve_from_nearest(tour, client)
+    tour.totals.work += len(tour.clients) // 4
+
+
+@inlined
+def _rounds_at(tour: _Tour, slot: int) -> int:
+    """The device that tolerates the smallest group opens a round, and the next ones fill it."""
+    rounds = free = 0
+    for size in range(tour.totals.least, len(tour.reach_m)):
+        free -= tour.seats[slot, size]
+        if free < 0:
+            opened = (size - 1 - free) // size
+            rounds, free = rounds + opened, free + opened * size
+    return max(rounds, tour.totals.fewest_visits) if rounds else 0
+
+
+@routine
+def _miss_m(tour: _Tour) -> float:
+    """The metres out of reach, and what the rounds too many are worth in those."""
+    totals, miss_m, rounds = tour.totals, tour.totals.stray_m, 0
+    for index in range(totals.length):
+        stop = tour.stops[tour.order[index]]
+        if stop.is_stale:
+            stop.rounds, stop.is_stale = _rounds_at(tour, tour.order[index]), 0
+        rounds += stop.rounds
+        miss_m += stop.crowd_m if 0 < index < totals.length - 1 else 0.0
+    totals.work += totals.length // 2
+    return miss_m + _ROUND_WORTH_M * max(rounds - totals.rounds, 0)
+
+
+@routine
+def _exchange(tables: Tables, tour: _Tour, out: int, at: int, miss_m: float, allowed_s: float) -> float:
+    """Drop the stop at index `out` and then add the first free slot before index `at`, if that costs little enough.
+
+    An index of 0 leaves that half out. Gives the tour's miss afterwards.
+    """
+    totals, order = tour.totals, tour.order
+    gone = new = np.int64(_NONE)
+    if out:
+        gone = order[out]
+        allowed_s += _detour_s(tables, tour, order[out - 1], gone, order[out + 1])
+        _take_out(tour, out)
+    if at:
+        new = order[totals.length]
+        allowed_s -= _detour_s(tables, tour, order[at - 1], new, order[at])
+        _put_in(tour, at, totals.length)
+    totals.changes = 0
+    if allowed_s + totals.penalty_spm * miss_m > 0:
+        _reassign(tour, gone, new)
+        after_m = _miss_m(tour)
+        if totals.penalty_spm * (after_m - miss_m) <= allowed_s:
+            return after_m
+    for change in range(totals.changes):
+        was = tour.journal[change]
+        _seat(tour, tour.clients[was.device], np.int64(-1))
+        _seat(tour, was, np.int64(1))
+        tour.clients[was.device] = was
+    if out:
+        _put_in(tour, out + (0 < at <= out), len(order) - 1)
+    if at:
+        _take_out(tour, at + (0 < out < at))
+    return miss_m
+
+
+@routine
+def _cheapest_gap(tour: _Tour, stop: Record, out: int) -> int:
+    """Where the stop lengthens the tour least as the crow flies, once the stop at index `out`, if any, has gone."""
+    best, least_m, before = 1, math.inf, tour.stops[tour.order[0]]
+    for index in range(1, tour.totals.length):
+        if index != out:
+            after = tour.stops[tour.order[index]]
+            via_m = distance_m(stop.x - before.x, stop.y - before.y) + distance_m(stop.x - after.x, stop.y - after.y)
+            detour_m = via_m - distance_m(after.x - before.x, after.y - before.y)
+            if detour_m < least_m:
+                best, least_m = index - (0 < out < index), detour_m
+            before = after
+    tour.totals.work += tour.totals.length
+    return best
+
+
+@routine
+def _aim_at_a_device(tour: _Tour, stop: Record) -> None:
+    """Put the stop near a device, by preference one that is out of reach, and toward the stop that it has."""
+    totals = tour.totals
+    client = tour.clients[below(totals, len(tour.clients))]
+    for _ in range(8):
+        other = tour.clients[below(totals, len(tour.clients))]
+        if other.stray_m > client.stray_m:
+            client = other
+    own = tour.stops[max(client.stop, 0)]
+    share = min(max(tour.reach_m[totals.least, client.radio], 0.0) / (client.away_m + 1e-9), 1.0) * uniform(totals)
+    stop.x, stop.y = client.x + share * (own.x - client.x), client.y + share * (own.y - client.y)
+
+
+@routine
+def _reverse(tables: Tables, tour: _Tour, first: int, last: int, allowed_s: float) -> None:
+    order = tour.order
+    allowed_s += _leg_s(tables, tour, order[first - 1], order[first]) + _leg_s(
+        tables, tour, order[last], order[last + 1]
+    )
+    allowed_s -= _leg_s(tables, tour, order[first - 1], order[last]) + _leg_s(
+        tables, tour, order[first], order[last + 1]
+    )
+    while allowed_s >= 0 and first < last:
+        order[first], order[last] = order[last], order[first]
+        first, last = first + 1, last - 1
+
+
+@kernel
+def _anneal(tables: Tables, tour: _Tour, stages: Array, stage_work: int) -> None:
+    """Spend `stage_work` on each row of `stages`, which is a temperature and a penalty."""
+    totals, order = tour.totals, tour.order
+    if totals.work == 0:
+        for index in range(totals.length):
+            _measure_crowd(tour, tour.stops[index])
+        for client in tour.clients:
+            _serve_from_nearest(tour, client)
+    miss_m = _miss_m(tour)
+    for stage in range(len(stages)):
+        totals.penalty_spm, stage_end = stages[stage, 1], totals.work + stage_work
+        while totals.work < stage_end:
+            totals.work += _MOVE_WORK + len(order) // 16
+            inner, allowed_s = totals.length - 2, -stages[stage, 0] * math.log(uniform(totals))
+            draw = uniform(totals) if inner else _SHIFT
+            out = at = 1 + below(totals, inner)
+            old, new = tour.stops[order[out]], tour.stops[order[totals.length]]
+            if draw < _SHIFT:
+                step_m, angle = totals.step_m * uniform(totals) ** 4, math.tau * uniform(totals)
+                new.x, new.y = old.x + step_m * math.cos(angle), old.y + step_m * math.sin(angle)
+            elif draw < _ADD:
+                if totals.length + 1 == len(order):
+                    continue
+                _aim_at_a_device(tour, new)
+                out = np.int64(0)
+                at = _cheapest_gap(tour, new, out)
+            elif draw < _DROP:
+                at = np.int64(0)
+            elif draw < _JUMP:
+                _aim_at_a_device(tour, new)
+                at = _cheapest_gap(tour, new, out)
+            elif draw < _REORDER:
+                new.x, new.y, at = old.x, old.y, 1 + below(totals, inner)
+            else:
+                other = 1 + below(totals, inner)
+                _reverse(tables, tour, min(out, other), max(out, other), allowed_s)
+                continue
+            miss_m = _exchange(tables, tour, out, at, miss_m, allowed_s)
