@@ -6,11 +6,11 @@ import numpy as np
 
 from fedflight._core.arrays import Array
 from fedflight._core.convergence import energy_bound_terms, mixing_weights
-from fedflight._core.slack import LENIENCE, ROUNDING
+from fedflight._core.slack import ROUNDING
 from fedflight._flying_server import links
 from fedflight._flying_server.scenario import FlyingServerScenario, Learning
 from fedflight._physics.aircraft import Aircraft
-from fedflight._physics.autopilot import real_autopilot, whole_seconds
+from fedflight._physics.autopilot import real_autopilot
 from fedflight._physics.link import Link
 from fedflight._physics.propulsion import usable_energy_j
 
@@ -74,8 +74,6 @@ class Problem:
         # What every plan takes of its time and battery: take-off, landing, and the least holds.
         self.vertical_j = aircraft.takeoff_j + aircraft.landing_j
         self.least_holds_s = self.rounds * self.radio.upload_time_s + float(self.idle_s.sum())
-        if aircraft.autopilot:
-            self.least_holds_s = float(whole_seconds(self.least_holds_s / LENIENCE))
         self.fixed_s = self.least_holds_s + aircraft.takeoff_s + aircraft.landing_s
         self.fixed_j = self.least_holds_s * aircraft.hover_power_w + self.vertical_j
 

@@ -14,7 +14,7 @@ from fedflight._core.slack import LENIENCE, TOLERANCE
 from fedflight._flying_server.links import uplink_airtime_s
 from fedflight._flying_server.problem import Problem
 from fedflight._numerics.discs import apart, in_deep_overlap
-from fedflight._physics.autopilot import START_LAG_S
+from fedflight._physics.autopilot import START_LAG_S, whole_seconds
 
 _MOST_PAYLOADS = 6
 
@@ -149,6 +149,7 @@ class FlightCost:
         # A leg that is flown at the autopilot's cap has less than the airspeed that was asked for.
         is_capped = problem.max_airspeed_mps + wind_mps > cap_mps
         self._has_one_speed = bool(problem.airspeed_mps) and not is_capped
+        self._rounding_s = max(float(whole_seconds(problem.least_holds_s / LENIENCE)) - problem.least_holds_s, 0)
         self._upwind_mps = top_mps - wind_mps
         if problem.airspeed_mps and not is_capped:
             self._powers_w = np.atleast_1d(aircraft.power_w(problem.airspeed_mps))
@@ -189,7 +190,7 @@ class FlightCost:
         return float(max(priced_j.max(), priced_j[:, self._prices_w == 0].max() + hover_w * ramps_s))
 
     def _ramps_s(self, hops: Hops, free_mps: float, weight: float = 1.0) -> float:
-        """What an autopilot adds to the hops at least, in seconds of hover.
+        """What an autopilot adds to the hops and the holds at least, in seconds of hover.
 
         A hop that peaks at u pays one ramp to u, however its corners overlap. If u is under `free_mps`, it also pays
         `weight` for each second that its length takes longer than at that speed.
@@ -204,7 +205,7 @@ class FlightCost:
             return START_LAG_S + float(np.min(autopilot.ramp_s(peaks_mps[:-1]) + slowness_s))
 
         last_s = hop_s(hops.split_m) + hop_s(hops.span_m - hops.split_m) if hops.split_m else hop_s(hops.span_m)
-        return (hops.number - 1) * hop_s(hops.span_m) + last_s
+        return (hops.number - 1) * hop_s(hops.span_m) + last_s + self._rounding_s
 
 
 def fixed_j(problem: Problem) -> float:
