@@ -11,7 +11,9 @@ from fedflight._core.errors import FedflightError, Infeasible, InputError, NoPla
 from fedflight._core.remedies import Change, NearMiss, Obstacle, Refuted, Setting
 from fedflight._core.scenario import Scenario
 from fedflight._core.search import Progress, Search
+from fedflight._missions.impossible import impossible_values
 from fedflight._missions.kinds import AnyKind, kind_of
+from fedflight._missions.loading import load_scenario
 
 # A mission's size is its rounds plus its devices or UAVs. A larger one than this gets one stage of `fast` in a trial.
 _SMALL = 150
@@ -77,7 +79,10 @@ class _Trials:
         self._watch_the_clock()
         try:
             # Read as the user's edited file would be, so that a value past any limit is refused here.
-            kind = kind_of(change.scenario.from_document(change.scenario.to_document()))
+            scenario = load_scenario(change.scenario.to_document())
+            if impossible_values(scenario):
+                return False
+            kind = kind_of(scenario)
             kind.refute()
             self._work += self._size
             kind.method("fast")(self._short_search(kind))

@@ -12,6 +12,7 @@ from fedflight._core.remedies import NearMiss, Refuted
 from fedflight._core.scenario import Scenario
 from fedflight._core.search import DEFAULT_GAP, Offer, Progress, Search, bound_under
 from fedflight._core.verdict import Verdict
+from fedflight._missions.impossible import impossible_values
 from fedflight._missions.kinds import AnyOutcome, Method, kind_of, require_method
 from fedflight._missions.remedies import with_remedies
 from fedflight._missions.solution import Bound, Solution
@@ -51,6 +52,8 @@ def solve(
     Remedies take further plans to find, so only a caller that shows them should ask for them.
     """
     _require_sane(seed, gap, time_limit_s)
+    if faults := impossible_values(scenario):
+        raise InputError("\n".join(faults))
     kind, clock = kind_of(scenario), _SolvingClock()
     if isinstance(method, str):
         require_method(scenario, method)
