@@ -11,7 +11,7 @@ import fedflight
 from fedflight._files.scenario_file import with_absolute_paths
 
 FIELD = shapely.box(-117.09, 46.77, -117.07, 46.79)
-BARN, POND = shapely.box(-117.083, 46.780, -117.082, 46.781), shapely.box(-117.078, 46.785, -117.077, 46.786)
+BARN = shapely.box(-117.083, 46.780, -117.082, 46.781)
 
 
 @pytest.fixture
@@ -19,11 +19,6 @@ def farm(tmp_path):
     sites = files.saved(tmp_path / "sites.csv", files.csv_text())
     fedflight.init("flying-server", tmp_path / "farm.toml", sites)
     return tmp_path / "farm.toml"
-
-
-def airspace_of(farm, key, *features):
-    path = files.write_geojson(farm.with_name("air.geojson"), list(features))
-    return fedflight.load_scenario(farm, {f"airspace.{key}": path}).airspace
 
 
 def test_a_file_gives_the_scenario_that_inline_sites_give(farm):
@@ -65,26 +60,6 @@ def test_paths_start_from_the_scenario_and_built_in_names_stay(tmp_path):
     assert with_absolute_paths(named, tmp_path) == named
 
 
-def test_zones_come_from_polygons_closed_lines_and_points_with_a_radius(farm):
-    airspace = airspace_of(
-        farm,
-        "no_fly_file",
-        files.feature(shapely.MultiPolygon([BARN, POND]), name="yard"),
-        files.feature(shapely.LineString(POND.exterior), name="drawn"),
-        files.feature(shapely.Point(-117.08, 46.78), name="mast", **{"radius (ft)": 100}),
-        files.feature(shapely.Point(-117.08, 46.78), name="a label"),
-    )
-    assert [zone.id for zone in airspace.zones] == ["yard", "yard (2)", "drawn", "mast"]
-    assert shapely.Polygon(airspace.zones[0].corners_m).area == pytest.approx(76.4 * 111.2, rel=2e-3)
-    assert airspace.no_fly[-1].radius_m == pytest.approx(30.48)
-
-
-def test_a_fences_holes_become_zones(farm):
-    airspace = airspace_of(farm, "fence_file", files.feature(FIELD - BARN))
-    assert len(airspace.fence) == 4
-    assert [zone.id for zone in airspace.zones] == ["hole 1 in the fence"]
-
-
 def test_one_geopackage_serves_sites_zones_and_fence(farm):
     package = files.write_layer(farm.with_name("all.gpkg"), layer="sensors")
     for layer, shape in (("fence", FIELD), ("zones", BARN)):
@@ -92,23 +67,6 @@ def test_one_geopackage_serves_sites_zones_and_fence(farm):
     outlines = {"no_fly_file": {"file": package, "layer": "zones"}, "fence_file": {"file": package, "layer": "fence"}}
     scenario = fedflight.load_scenario(farm, {"devices.file": package, "airspace": outlines})
     assert (len(scenario.devices), len(scenario.airspace.zones), len(scenario.airspace.fence)) == (3, 1, 4)
-
-
-@pytest.mark.parametrize(
-    ("key", "shape", "message"),
-    [
-        ("no_fly_file", FIELD - BARN, "feature 1 has a hole"),
-        ("no_fly_file", shapely.LineString([(1, 2), (3, 4)]), "open line"),
-        ("no_fly_file", shapely.Point(1, 2), "only points"),
-        ("no_fly_file", shapely.Polygon([(0, 0), (1, 1), (1, 0), (0, 1)]), "crosses itself"),
-        ("no_fly_file", shapely.Point(1, 2).buffer(0.01, quad_segs=600), "2400 corners"),
-        ("fence_file", shapely.MultiPolygon([BARN, POND]), "2 polygons, and a fence is one"),
-        ("fence_file", shapely.Point(1, 2), "no polygons"),
-    ],
-)
-def test_outlines_that_cannot_serve_are_refused(farm, key, shape, message):
-    with pytest.raises(fedflight.InputError, match=f"air.geojson: .*{message}"):
-        airspace_of(farm, key, files.feature(shape))
 
 
 def test_inline_metres_import_no_gis_library():

@@ -61,7 +61,7 @@ def test_missing_values_are_nan():
 
 
 def test_the_limit_on_rows_is_exact():
-    assert len(parse_table("a,b\n" + "1,2\n" * 5, max_rows=5).rows) == 5
+    assert len(parse_table("a,b\n" + "1,2\n" * 5, max_rows=5)) == 5
     with pytest.raises(InputError, match="more than 5 rows"):
         parse_table("a,b\n" + "1,2\n" * 6, max_rows=5)
 
@@ -72,4 +72,56 @@ def test_any_text_gives_a_rectangle_or_a_message(text):
         table = parse_table(text)
     except InputError:
         return
-    assert all(len(row) == len(table.header) for row in table.rows)
+    assert all(len(table.row(row)) == len(table.header) for row in range(len(table)))
+
+
+@pytest.mark.parametrize(
+    ("rest", "ids", "remark"),
+    [
+        ("Total,400,600\nAverage,200,300", "ab", 'row 5 ("Average") is left out as a summary'),
+        ("Mean,200,300", "ab", 'row 4 ("Mean") is left out'),
+        ("Subtotal,400,600\nc,1,2\nSubtotal,1,2\nGrand total,401,602", "abc", 'row 6 ("Subtotal") is left out'),
+        ("Total,,", "ab", "left out as a summary"),
+        ("Sum,500,600", ["a", "b", "Sum"], "is kept"),
+        ("# old,5,6", "ab", "left out as a comment"),
+    ],
+)
+def test_a_summary_is_known_by_its_numbers_and_named(rest, ids, remark):
+    table = parse_table(f"id,x,y\na,100,200\nb,300,400\n{rest}")
+    assert table.column(0) == list(ids)
+    assert remark in "; ".join(table.remarks)
+
+
+def test_ids_and_classes_that_look_like_comments_or_summaries_stay():
+    assert parse_table("id,x,y\n# 1,1,2\n#b,3,4\n3,5,6").column(0) == ["# 1", "#b", "3"]
+    assert len(parse_table("label,a\ngood,1\naverage,2\npoor,3\naverage,2")) == 4
+
+
+@pytest.mark.parametrize("text", ['"a","b"\n"x",1,2\n"y",3,4', "a b\n1 1 2\n2 3 4"])
+def test_r_gives_its_row_names_no_header(text):
+    table = parse_table(text)
+    assert (list(table.header), table.numbers(2).tolist()) == (["", "a", "b"], [2, 4])
+
+
+CELLS = ["1", "-2.5", "2,5", "1.250", "1,250", "1 250", "1e3", "", "NA", "inf", "\N{MINUS SIGN}4", "1.250,5", "x"]
+
+
+@given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=5), st.sampled_from(";\t"))
+def test_the_compiled_reader_agrees_with_the_reader_of_one_cell(cells, delimiter):
+    table = parse_table(f"a{delimiter}b\n" + "".join(f"7{delimiter}{cell}\n" for cell in cells))
+    try:
+        expected = [table.number(row, 1) for row in range(len(table))]
+    except InputError as error:
+        with pytest.raises(InputError) as raised:
+            table.numbers(1)
+        assert str(raised.value) == str(error)
+    else:
+        np.testing.assert_array_equal(table.numbers(1), expected)
+
+
+@pytest.mark.parametrize("odd", ["", "\n", "a,b,c\n", "# note\n", ",,\n", '"7", 8 ,x\n', "7,NA\n", "7,8,two words\r\n"])
+def test_a_long_table_reads_the_same_in_bulk_as_row_by_row(odd):
+    text = "a,b,c\n" + "1,2.5,x\n" * 1100 + odd + "3,4,y\n"
+    bulk, by_row = parse_table(text), parse_table(text, max_rows=5000)
+    assert (bulk.lines, bulk.row_numbers) == (by_row.lines, by_row.row_numbers)
+    assert bulk.numbers(1)[-1] == 4

@@ -22,12 +22,17 @@ COMMANDS = (*planning.COMMANDS, training.train, *reporting.COMMANDS, *studies.CO
 atexit.register(gc.freeze)
 
 
-class _Warnings(logging.Handler):
+class _Messages(logging.Handler):
+    """Shows each of the library's messages once, however often a command reads a file."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        output.warn(record.getMessage())
-
-
-_WARNINGS = _Warnings(logging.WARNING)
+        if (message := record.getMessage()) not in self._shown:
+            self._shown.add(message)
+            (output.warn if record.levelno >= logging.WARNING else output.say)(message)
 
 
 def build_app() -> App:
@@ -48,7 +53,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # An id may not fit the terminal's encoding.
-    logging.getLogger("fedflight").addHandler(_WARNINGS)
+    log, messages = logging.getLogger("fedflight"), _Messages()
+    log.setLevel(logging.INFO)
+    log.addHandler(messages)
     try:
         app = build_app()
         with noting_inputs():
@@ -63,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = "Interrupted. Training and studies resume if you run the command again."
         return _fail(output.Interrupted(message), arguments)
     finally:
-        logging.getLogger("fedflight").removeHandler(_WARNINGS)
+        log.removeHandler(messages)
     if status and (note := _left_behind(arguments)):
         output.say(note)
     return status

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import os
 import shutil
 import uuid
@@ -15,6 +16,9 @@ import charset_normalizer
 from fedflight._core.errors import InputError
 
 StrPath = str | os.PathLike[str]
+
+# Chinese and Korean code pages are left out: given a short Western file, they swallow the W of "°W".
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "cp932"]
 
 _inputs: ContextVar[set[Path]] = ContextVar("inputs")
 
@@ -59,13 +63,24 @@ def _require_regular(path: Path) -> None:
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """The file's text, in whichever encoding an editor or spreadsheet saved it."""
+    """The text of a format that is always UTF-8, as TOML and JSON are."""
     require_file(path, max_bytes)
-    readings = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
-    # Bytes that are valid UTF-8 are so on purpose, however rare their characters.
-    match = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}: line {line} is not text in UTF-8. Save the file with that encoding.") from None
+
+
+def read_spreadsheet_text(path: Path, max_bytes: int) -> str:
+    """The text of a format that states no encoding, as CSV does not."""
+    require_file(path, max_bytes)
+    match = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if match is None:
         raise InputError(f"{path}: this is not a text file. Save it as UTF-8.")
+    if match.encoding.startswith("cp"):
+        message = "%s is not in UTF-8, and seems to be in %s. If its names come out garbled, save it as UTF-8."
+        logging.getLogger("fedflight.files").warning(message, path.name, match.encoding)
     return str(match)
 
 

@@ -1,4 +1,4 @@
-"""A scenario's places, wherever they are written: files of sites and zones are read in, and degrees become metres."""
+"""A scenario's places, wherever they are written: files of sites are read in, and degrees become metres."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedflight._core.errors import InputError, blaming
+from fedflight._core.limits import MAX_REACH_M
 from fedflight._core.places import Origin, Site
 from fedflight._core.schema import Document
 from fedflight._files.sites.reader import read_sites
@@ -14,9 +15,6 @@ from fedflight._fleet.scenario import Uav
 from fedflight._flying_server.scenario import Device
 
 SITE_TYPES: dict[str, type[Site]] = {"devices": Device, "uavs": Uav, "targets": Site}
-
-# The projection stretches distances across the line of sight by 0.1% this far out. Farther is nearly always a slip.
-_MAX_REACH_M = 500_000.0
 
 
 def with_site_files_read(document: Document) -> Document:
@@ -28,30 +26,11 @@ def with_site_files_read(document: Document) -> Document:
             continue
         if not isinstance(changes := table.get("sites", {}), dict):
             raise InputError(f"{name} has both file and sites. Keep one of the two.")
-        source = _source(name, {key: value for key, value in table.items() if key in Source.model_fields})
+        with blaming(name):
+            source = Source.from_document({key: value for key, value in table.items() if key in Source.model_fields})
         defaults = {key: value for key, value in table.items() if key not in Source.model_fields}
         read[name] = defaults | {"sites": _changed(name, read_sites(source, site_type), changes)}
     return read
-
-
-def with_zone_files_read(document: Document) -> Document:
-    """`document`, with the fence and the zones of the files that it names. Those zones follow any written inline."""
-    table = document.get("airspace")
-    if not isinstance(table, dict) or not {"no_fly_file", "fence_file"} & set(table):
-        return document
-    from fedflight._files.sites.outlines import read_fence, read_zones  # Shapely is slow to import.
-
-    airspace, zones = dict(table), []
-    if "no_fly_file" in airspace:
-        zones += read_zones(_source("airspace.no_fly_file", airspace.pop("no_fly_file")))
-    if "fence_file" in airspace:
-        if "fence" in airspace:
-            raise InputError("airspace has both fence and fence_file. Keep one of the two.")
-        airspace["fence"], holes = read_fence(_source("airspace.fence_file", airspace.pop("fence_file")))
-        zones += holes
-    if isinstance(inline := airspace.get("no_fly", []), list | tuple):
-        airspace["no_fly"] = [*inline, *zones]
-    return document | {"airspace": airspace}
 
 
 def in_metres(document: Document, *, allow_mixed: bool = False) -> Document:
@@ -79,11 +58,6 @@ def in_metres(document: Document, *, allow_mixed: bool = False) -> Document:
     return _with_places(document | {"mission": mission}, places)
 
 
-def _source(key: str, written: Any) -> Source:
-    with blaming(key):
-        return Source.from_document(written if isinstance(written, dict) else {"file": written})
-
-
 def _changed(name: str, sites: list[Document], changes: Document) -> list[Document]:
     """An override such as devices.sites.pump.cpu is made before the file is read, so it is applied here."""
     given = {site["id"] for site in sites if "id" in site}
@@ -105,10 +79,10 @@ def _projected(points: Mapping[str, Origin], origin: Origin) -> Iterator[tuple[s
 
     positions_m = to_metres(np.array([(point.lat, point.lon) for point in points.values()]), origin)
     for (key, point), (x, y) in zip(points.items(), positions_m.tolist(), strict=True):
-        if not np.hypot(x, y) <= _MAX_REACH_M:
+        if not np.hypot(x, y) <= MAX_REACH_M:
             raise InputError(
                 f"{key} (lat {point.lat}, lon {point.lon}) is {np.hypot(x, y) / 1e3:.0f} km from the origin, and "
-                f"the limit is {_MAX_REACH_M / 1e3:.0f} km. Look for a lost sign, or lat and lon swapped."
+                f"the limit is {MAX_REACH_M / 1e3:.0f} km. Look for a lost sign, or lat and lon swapped."
             )
         yield key, {"x": x, "y": y}
 
@@ -128,7 +102,8 @@ def _tables(node: Any, key: str) -> Iterator[tuple[str, Document]]:
     if isinstance(node, dict):
         yield key, node
         for name, child in node.items():
-            yield from _tables(child, f"{key}.{name}" if key else name)
+            if not str(name).endswith("_file"):  # Its columns may be called lat and lon too.
+                yield from _tables(child, f"{key}.{name}" if key else name)
     elif isinstance(node, list | tuple):
         for index, child in enumerate(node):
             named = f" ({child['id']})" if isinstance(child, dict) and "id" in child else ""

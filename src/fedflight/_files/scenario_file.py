@@ -17,7 +17,7 @@ from fedflight._core.schema import Document
 from fedflight._core.storage import StrPath, read_text, write_text
 from fedflight._files.drones import keep_stored_powers, with_hover_times_rated
 from fedflight._files.overrides import Overrides, apply_overrides
-from fedflight._files.places import in_metres, with_site_files_read, with_zone_files_read
+from fedflight._files.places import in_metres, with_site_files_read
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.scenario import FlyingServerScenario
 
@@ -59,8 +59,9 @@ class RawScenario:
         return cls(document, folder, is_stored=True)
 
     def resolve(self, overrides: Overrides) -> Document:
-        """A document that stands alone: overrides applied, files read in, and places in metres.
+        """The document with its overrides applied, its site files read in, and its places in metres.
 
+        Files of zones stay named, since it takes the finished site to clip them.
         Paths in `overrides` start from the working directory.
         """
         document = with_absolute_paths(dict(self.document), self.folder)
@@ -68,7 +69,6 @@ class RawScenario:
         document = with_absolute_paths(apply_overrides(document, overrides), Path.cwd())
         require_format(document)
         document = with_site_files_read(document)
-        document = with_zone_files_read(document)
         document = with_hover_times_rated(document)
         return in_metres(document, allow_mixed=self.is_stored)
 
@@ -117,6 +117,8 @@ def with_absolute_paths(value: Any, folder: Path, key: str = "") -> Any:
     if isinstance(value, dict):
         prefix = f"{key}." if key else ""
         return {name: with_absolute_paths(child, folder, f"{prefix}{name}") for name, child in value.items()}
+    if isinstance(value, list | tuple) and key == "airspace.no_fly_file":
+        return [with_absolute_paths(child, folder, key) for child in value]
     if not (_FILE_KEY.fullmatch(key) or (key in _FILE_OR_NAME_KEYS and _is_path(value, folder))):
         return value
     written = str(folder.absolute() / value) if isinstance(value, Path) else value

@@ -1,5 +1,6 @@
 """Scenarios and plans from wherever they come: a file, a mapping or an object, with overrides."""
 
+import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -16,6 +17,9 @@ from fedflight._core.storage import StrPath
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.plan_file import PlanDocument, plan_parts, read_plan
 from fedflight._files.scenario_file import RawScenario, validate_scenario
+from fedflight._fleet.scenario import FleetScenario
+from fedflight._flying_server.scenario import FlyingServerScenario
+from fedflight._missions.impossible import impossible_values
 from fedflight._missions.kinds import kind_of
 from fedflight._missions.solution import Bound, Solution
 
@@ -55,7 +59,26 @@ def load_scenario(
     raw = source if isinstance(source, RawScenario) else RawScenario.read(source)
     with blaming(raw.file) if raw.file else nullcontext():
         document = raw.resolve(overrides or {})
-        return validate_scenario(_with_measured_payload(document, model, data))
+        document, zone_files = _apart_from_zone_files(document)
+        scenario = validate_scenario(_with_measured_payload(document, model, data))
+        return _with_zones(scenario, zone_files)
+
+
+def _apart_from_zone_files(document: Document) -> tuple[Document, list[Any]]:
+    if not isinstance(document.get("airspace"), dict):
+        return document, [None, None]
+    airspace = dict(document["airspace"])
+    files = [airspace.pop(key, None) for key in ("no_fly_file", "fence_file")]
+    return document | {"airspace": airspace}, files
+
+
+def _with_zones(scenario: Scenario, files: list[Any]) -> Scenario:
+    assert isinstance(scenario, FlyingServerScenario | FleetScenario)
+    if files == [None, None] and not (scenario.airspace.extent or scenario.airspace.cleared):
+        return scenario
+    from fedflight._files.airspace import with_fitted_airspace  # Shapely is slow to import.
+
+    return with_fitted_airspace(scenario, *files)
 
 
 def _with_measured_payload(document: Document, model: "str | UserModel | None", data: "DataSource | None") -> Document:
@@ -118,6 +141,8 @@ def rescore(solution: Solution, scenario: ScenarioSource | None, overrides: Over
 
 
 def score(scenario: Scenario, decisions: Mapping[str, Any]) -> Solution:
+    for fault in impossible_values(scenario):
+        logging.getLogger("fedflight").warning("This plan cannot be flown as it stands: %s", fault)
     kind = kind_of(scenario)
     return Solution(kind, kind.evaluate(decisions))
 

@@ -13,7 +13,7 @@ from fedflight._core.limits import MAX_ZONE_CORNERS
 from fedflight._core.places import Name, Place
 from fedflight._core.schema import KeyFaultError, Length, LengthOrZero, Table
 
-_CIRCLE_CORNERS = 16
+CIRCLE_CORNERS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +60,29 @@ class Zone(Table):
         if self.corners:
             return _outline(self.id, self.corners)
         assert self.centre is not None and self.radius_m is not None
-        angles = np.linspace(0, 2 * math.pi, _CIRCLE_CORNERS, endpoint=False)
-        to_corner_m = self.radius_m / math.cos(math.pi / _CIRCLE_CORNERS)
+        angles = np.linspace(0, 2 * math.pi, CIRCLE_CORNERS, endpoint=False)
+        to_corner_m = self.radius_m / math.cos(math.pi / CIRCLE_CORNERS)
         return Outline(self.id, self.centre.position_m + to_corner_m * np.c_[np.cos(angles), np.sin(angles)])
 
 
+class ClearedZone(Zone):
+    """A zone that the flight passes under or over. Its heights are above the ground."""
+
+    floor_m: LengthOrZero = 0.0
+    ceiling_m: Length | None = None
+
+
 class AirspaceTable(Table):
+    """`extent` and `cleared` record what was left out of a file of zones: all beyond the one, and those in the other.
+
+    Paths must stay within `extent`. Proofs ignore it, so that they hold for the whole file too.
+    """
+
     no_fly: tuple[Zone, ...] = ()
     fence: Corners | None = None
     margin_m: LengthOrZero = 0.0
+    extent: Corners | None = None
+    cleared: tuple[ClearedZone, ...] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -87,7 +101,7 @@ class AirspaceTable(Table):
 
     @property
     def is_open(self) -> bool:
-        return not self.no_fly and self.fence is None
+        return not self.no_fly and self.fence is None and self.extent is None
 
     @property
     def zones(self) -> tuple[Outline, ...]:

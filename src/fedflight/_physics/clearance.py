@@ -48,7 +48,9 @@ def trespass_m(airspace: "AirspaceTable", starts_m: Array, ends_m: Array) -> dic
     if airspace.boundary is not None:
         outside = _outside(airspace.boundary.corners_m, np.concatenate([starts_m, ends_m]), airspace.margin_m)
         names, areas = [*names, "fence"], [*areas, outside]
-    owners, nearby = shapely.STRtree(segments).query(areas, "dwithin", airspace.margin_m + _SEAM_REACH_M)
+    owners, nearby = shapely.STRtree(segments).query(
+        np.array(areas, object), "dwithin", airspace.margin_m + _SEAM_REACH_M
+    )
     is_illegal, strays = ~shapely.covers(legal, segments), dict[str, Array]()
     for owner in np.unique(owners):
         name, area, near = names[owner], areas[owner], nearby[owners == owner]
@@ -58,7 +60,17 @@ def trespass_m(airspace: "AirspaceTable", starts_m: Array, ends_m: Array) -> dic
             stray_m[inside] += _extent_m(shapely.difference(pieces, legal), legal)
         if stray_m.any():
             strays.setdefault(name, np.zeros(len(segments)))[near] += stray_m
+    if airspace.extent:
+        known = known_area(airspace).buffer(ZONE_SKIN_M - airspace.margin_m, join_style="mitre")
+        if not shapely.covers(known, segments).all():
+            beyond_m = _extent_m(shapely.difference(segments, known), known)
+            strays["edge of the area whose zones were read"] = np.nan_to_num(beyond_m)
     return strays
+
+
+def known_area(airspace: "AirspaceTable") -> shapely.Geometry:
+    """The area in which no zone of a file was left out, for an airspace that has an `extent`."""
+    return shapely.Polygon([corner.position_m for corner in airspace.extent or ()])
 
 
 @lru_cache(maxsize=4)

@@ -10,7 +10,7 @@ from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._core.slack import CLEARANCE_M, GRAZE_M, TOLERANCE, ZONE_LENIENCE_M
 from fedflight._numerics.visibility import Obstacles, obstacles_of, search_work, way_corners, way_lengths
 from fedflight._physics.airspace import AirspaceTable
-from fedflight._physics.clearance import WORLD_M, open_area
+from fedflight._physics.clearance import WORLD_M, known_area, open_area
 from fedflight._physics.router import Router, Side
 
 # The margin rounds a right angle with this many chords, or with one on a site that has many corners.
@@ -37,7 +37,9 @@ class Detours(Router):
         super().__init__(stretch)
         self._airspace, self._side = airspace, side
         self._origin_m = np.zeros(2) if origin_m is None else origin_m
-        area = (_safe_area if side == "safe" else _optimistic_area)(open_area(airspace), airspace.margin_m)
+        self._is_clipped = side == "safe" and airspace.extent is not None
+        area = open_area(airspace) & known_area(airspace) if self._is_clipped else open_area(airspace)
+        area = (_safe_area if side == "safe" else _optimistic_area)(area, airspace.margin_m)
         self.open_area = shapely.transform(area, lambda points_m: points_m - self._origin_m)
         self._lenient_area = self.open_area.buffer(GRAZE_M, join_style="mitre")
         self._regions = shapely.get_parts(self.open_area) if not area.is_empty else np.array([], dtype=object)
@@ -45,7 +47,7 @@ class Detours(Router):
 
     @cached_property
     def obstacles(self) -> Obstacles:
-        is_fenced = self._airspace.fence is not None
+        is_fenced = self._airspace.fence is not None or self._is_clipped
         return obstacles_of(
             _rings(self._lenient_area), _rings(self.open_area), is_fenced=is_fenced, stretch=self._stretch
         )

@@ -5,172 +5,111 @@ URLs. So GeoJSON, KML and GPX are read as plain JSON and XML, and GDAL sees only
 shapefile, under a plain name, after the first bytes have shown the format.
 """
 
-import json
 import re
 import sqlite3
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
-from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-import numpy as np
 import shapely
 from shapely.errors import ShapelyError
 
 from fedflight._core.errors import InputError
-from fedflight._core.limits import MAX_SITE_FILE_BYTES, MAX_SITES
+from fedflight._core.limits import MAX_FILE_ZONES, MAX_SITE_FILE_BYTES, MAX_SITES
 from fedflight._core.storage import require_file
-from fedflight._core.tables import TextTable
-from fedflight._files.sites.coordinates import DEGREES_OR_METRES, LOCAL, WGS84, crs_code
-from fedflight._files.sites.source import Source, as_text, several_parts, unknown_part, unzip
+from fedflight._files.sites.crs import WGS84
+from fedflight._files.sites.features import Feature, Layer
+from fedflight._files.sites.geojson import geojson_layer, parse_json
+from fedflight._files.sites.source import Source, as_text, counted, several_parts, unknown_part, unzip
 
-ShapeTest = Callable[[shapely.Geometry], bool]
 _GPX_LAYERS = {"waypoints": "{*}wpt", "routes": "{*}rte/{*}rtept", "tracks": "{*}trk/{*}trkseg/{*}trkpt"}
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _SHAPEFILE_START = (9994).to_bytes(4, "big")
 _SQLITE_START = b"SQLite format 3\0"
+_NOUNS = {"Point": "point", "LineString": "line", "LinearRing": "line", "Polygon": "polygon"}
 
 
-@dataclass(frozen=True, eq=False)
-class Feature:
-    """`number` counts from one in the file's order. `shape` is None where the file has no geometry."""
-
-    number: int
-    shape: shapely.Geometry | None
-    attributes: Mapping[str, str]
-
-
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """`crs` is None where the file states none."""
-
-    name: str
-    features: Sequence[Feature]
-    crs: str | None
+def read_points(source: Source) -> Layer:
+    """The points of the one layer that has any."""
+    layers = [_gpx_points(source)] if source.suffix == ".gpx" else _layers(source, MAX_SITES, with_pictures=False)
+    layer = _the_layer(layers, {"point"}, "points", MAX_SITES)
+    kinds = layer.kinds
+    if None in kinds:
+        raise InputError(f"{layer.table.where(kinds.index(None))} has no geometry. Give it a place, or delete it.")
+    points = layer.taken([row for row, kind in enumerate(kinds) if kind == "Point"])
+    others = Counter(_NOUNS[kind] for kind in kinds if kind and kind != "Point")
+    remarks = [f"passed over {counted(count, noun)}" for noun, count in others.items()]
+    return replace(points, table=replace(points.table, remarks=remarks), crs=source.crs_code or layer.crs)
 
 
-def attribute_table(features: Sequence[Feature]) -> TextTable:
-    header = list(dict.fromkeys(name for feature in features for name in feature.attributes))
-    rows = [[feature.attributes.get(name, "").strip() for name in header] for feature in features]
-    return TextTable(header, rows, [feature.number for feature in features], row_word="feature")
+def read_outlines(source: Source, *, as_fence: bool) -> Layer:
+    """All shapes of the one layer that could be meant."""
+    layers = [_gpx_shapes(source)] if source.suffix == ".gpx" else _layers(source, MAX_FILE_ZONES, not as_fence)
+    if as_fence and len(layers) > 1:
+        layers = [layer for layer in layers if "Polygon" in layer.kinds] or layers
+    return _the_layer(layers, set(_NOUNS.values()), "polygons" if as_fence else "zones", MAX_FILE_ZONES)
 
 
-def read_shapes(source: Source, text: str, is_wanted: ShapeTest, noun: str) -> tuple[list[Feature], str]:
-    """A feature for each wanted shape, with those that have several split up, and their coordinate system.
-
-    `text` is the file's content, for the formats that are text.
-    """
-    layers = _layers(source, text)
-    found = [(layer, shapes) for layer in layers if (shapes := _wanted(layer, is_wanted))]
+def _the_layer(layers: list[Layer], wanted: set[str], noun: str, most: int) -> Layer:
+    held = [{_NOUNS[kind] for kind in layer.kinds if kind} for layer in layers]
+    found = [layer for layer, nouns in zip(layers, held, strict=True) if nouns & wanted]
     if not found:
-        kinds = {part.geom_type for layer in layers for feature in layer.features for part in _parts(feature.shape)}
-        holds = f"only shapes of the kind {', '.join(sorted(kinds))}" if kinds else "no shapes"
+        holds = f"only {' and '.join(f'{noun}s' for noun in sorted(set().union(*held)))}" if any(held) else "no shapes"
         raise InputError(f"there are no {noun} here: the file has {holds}. Add them, or name another file.")
     if len(found) > 1:
-        raise several_parts("layer", [layer.name for layer, _ in found])
-    layer, shapes = found[0]
-    if max(len(shapes), len(layer.features)) > MAX_SITES:
-        raise InputError(f"there are more than {MAX_SITES} shapes, which is the limit. Split the file.")
-    if empty := [feature for feature in layer.features if feature.shape is None]:
-        raise InputError(f"feature {empty[0].number} has no geometry. Give it a place, or delete it.")
-    return shapes, crs_code(source.crs) if source.crs else layer.crs or _unstated_crs(shapes)
+        raise several_parts("layer", [layer.name for layer in found])
+    if len(found[0].shapes) > most:
+        raise InputError(f"there are more than {most} shapes, which is the limit. Split the file.")
+    return found[0]
 
 
-def _layers(source: Source, text: str) -> list[Layer]:
-    if source.suffix == ".kml":
-        return [parse_kml(text, source.part)]
-    if source.suffix == ".kmz":
-        return [read_kmz(source.path, source.part)]
-    if source.suffix == ".gpx":
-        return [parse_gpx(text, source.part)]
-    readers = {".gpkg": read_geopackage, ".shp": read_shapefile, ".zip": read_zipped_shapefiles}
-    layers = readers[source.suffix](source.path) if source.suffix in readers else [parse_geojson(text)]
+def _layers(source: Source, most: int, with_pictures: bool) -> list[Layer]:
+    """GDAL stops reading a layer once it is known to have more than `most` features."""
+    if source.suffix in (".kml", ".kmz"):
+        return [_kml_layer(source, with_pictures)]
+    readers = {".gpkg": _read_geopackage, ".shp": _read_shapefile, ".zip": _read_zipped_shapefiles}
+    if source.suffix in readers:
+        layers = readers[source.suffix](source.path, most)
+    else:
+        layers = [geojson_layer(parse_json(source.text()))]
     named = [layer for layer in layers if source.part is None or layer.name.casefold() == source.part.casefold()]
     if source.part and not named:
         raise unknown_part("layer", source.part, [layer.name for layer in layers if layer.name])
     return named
 
 
-def _wanted(layer: Layer, is_wanted: ShapeTest) -> list[Feature]:
-    features = layer.features[: MAX_SITES + 1]
-    return [replace(feature, shape=part) for feature in features for part in _parts(feature.shape) if is_wanted(part)]
-
-
-def _parts(shape: shapely.Geometry | None) -> list[shapely.Geometry]:
-    if shape is None or shape.is_empty:
-        return []
-    return [part for member in shape.geoms for part in _parts(member)] if hasattr(shape, "geoms") else [shape]
-
-
-def _unstated_crs(features: list[Feature]) -> str:
-    """Coordinates too large for degrees are metres. Smaller ones could be either."""
-    if (np.abs(shapely.get_coordinates([feature.shape for feature in features])) <= (180, 90)).all():
-        raise InputError(
-            "the file states no coordinate system that can be used, so its numbers could be degrees or metres. "
-            + DEGREES_OR_METRES
-        )
-    return LOCAL
-
-
-def parse_geojson(text: str) -> Layer:
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"this is not valid JSON: {error}. Mend it, or export it again.") from None
-    if isinstance(document, list):
-        document = {"features": document}
-    if not isinstance(document, dict) or not isinstance(members := document.get("features", [document]), list):
-        raise InputError("this is JSON, but not GeoJSON. Export the places as a FeatureCollection.")
-    return Layer("", [_feature(number, member) for number, member in enumerate(members, 1)], _crs(document.get("crs")))
-
-
-def _feature(number: int, member: Any) -> Feature:
-    try:
-        geometry = member["geometry"] if "geometry" in member or member["type"] == "Feature" else member
-        attributes = {name: as_text(value) for name, value in (member.get("properties") or {}).items()}
-        # Many programs write the row's number as its id, so a name among the properties comes first.
-        own_id = {"label" if isinstance(member["id"], int) else "id": as_text(member["id"])} if "id" in member else {}
-        taken = {name.lower() for name in attributes}
-        attributes |= {name: value for name, value in own_id.items() if name not in taken}
-        return Feature(number, shapely.geometry.shape(geometry) if geometry else None, attributes)
-    except (ShapelyError, AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError):
-        example = '{"type": "Point", "coordinates": [lon, lat]}'
-        raise InputError(f"feature {number} is not valid GeoJSON. It needs a geometry like {example}.") from None
-
-
-def _crs(member: Any) -> str | None:
-    if member is None:
-        return WGS84
-    properties = member.get("properties") if isinstance(member, dict) else None
-    name = properties.get("name", properties.get("code")) if isinstance(properties, dict) else None
-    return None if name is None else crs_code(str(name))
-
-
-def read_kmz(path: Path, folder: str | None) -> Layer:
-    documents = unzip(path, [".kml"])
-    if not documents:
-        raise InputError("this archive holds no KML document. Export it again.")
-    return _placemarks([_parse(content, "kml") for content in documents.values()], folder)
-
-
-def parse_kml(text: str, folder: str | None) -> Layer:
-    return _placemarks([_parse(text, "kml")], folder)
-
-
-def parse_gpx(text: str, part: str | None) -> Layer:
+def _gpx_points(source: Source) -> Layer:
     """The waypoints, or else the routes' points. A track is a log and no list of sites, so it must be asked for."""
-    root = _parse(text, "gpx")
-    if part is not None and part.lower() not in _GPX_LAYERS:
-        raise unknown_part("layer", part, list(_GPX_LAYERS))
-    for name in [part.lower()] if part else ["waypoints", "routes"]:
+    root, part = _parse(source.text(), "gpx"), _gpx_part(source)
+    for name in [part] if part else ["waypoints", "routes"]:
         if points := root.findall(_GPX_LAYERS[name]):
-            return Layer(name, [_gpx_point(number, point) for number, point in enumerate(points, 1)], WGS84)
+            return Layer.of(name, [_gpx_point(number, point) for number, point in enumerate(points, 1)], WGS84)
     raise InputError(f'there are no {part or "waypoints"}. To take the points of a track, set layer = "tracks".')
+
+
+def _gpx_shapes(source: Source) -> Layer:
+    """Each waypoint as a point, and each route and track as a line."""
+    root, part = _parse(source.text(), "gpx"), _gpx_part(source)
+    features: list[Feature] = []
+    for name in [part] if part else _GPX_LAYERS:
+        tag, _, inner = _GPX_LAYERS[name].partition("/")
+        for number, element in enumerate(root.findall(tag), len(features) + 1):
+            points = [_gpx_point(number, point).shape for point in element.findall(inner or ".")]
+            shape = shapely.LineString(points) if len(points) > 1 else next(iter(points), None)
+            features.append(Feature(number, shape, {"name": _text(element, "name")}))
+    return Layer.of("", features, WGS84)
+
+
+def _gpx_part(source: Source) -> str | None:
+    if source.part is not None and source.part.lower() not in _GPX_LAYERS:
+        raise unknown_part("layer", source.part, list(_GPX_LAYERS))
+    return source.part and source.part.lower()
 
 
 def _parse(content: str | bytes, root_tag: str) -> Element:
@@ -183,19 +122,31 @@ def _parse(content: str | bytes, root_tag: str) -> Element:
     return root
 
 
-def _placemarks(scopes: list[Element], folder: str | None) -> Layer:
-    """Folders only sort a map's placemarks, so all are taken unless one is named."""
-    if folder is not None:
+def _kml_layer(source: Source, with_pictures: bool) -> Layer:
+    """Folders only sort a map's placemarks, so all are taken unless one is named. A picture may well show a zone."""
+    packed = unzip(source.path, [".kml"]) if source.suffix == ".kmz" else {}
+    if source.suffix == ".kmz" and not packed:
+        raise InputError("this archive holds no KML document. Export it again.")
+    scopes = [_parse(content, "kml") for content in packed.values()] or [_parse(source.text(), "kml")]
+    if source.part is not None:
         folders = [found for root in scopes for found in root.iterfind(".//{*}Folder")]
-        scopes = [found for found in folders if _text(found, "name").casefold() == folder.casefold()]
+        scopes = [found for found in folders if _text(found, "name").casefold() == source.part.casefold()]
         if not scopes:
-            raise unknown_part("layer", folder, [_text(found, "name") for found in folders])
-    marks = list(dict.fromkeys(mark for scope in scopes for mark in scope.iterfind(".//{*}Placemark")))
-    if not marks and any(scope.find(".//{*}NetworkLink") is not None for scope in scopes):
-        raise InputError(
-            "this file only links to its places, and links are never opened. Export the places themselves."
-        )
-    return Layer(folder or "", [_placemark(number, mark) for number, mark in enumerate(marks, 1)], WGS84)
+            raise unknown_part("layer", source.part, [_text(found, "name") for found in folders])
+
+    def elements(tag: str) -> list[Element]:
+        return list(dict.fromkeys(found for scope in scopes for found in scope.iterfind(f".//{{*}}{tag}")))
+
+    for link in elements("NetworkLink"):
+        target = _text(link, "href", ".//")
+        is_packed = source.part is None and any(name.match(target or "?") for name in packed)
+        if not is_packed:
+            raise InputError(
+                f'the link "{_text(link, "name")}" leads to more places in "{target[:200]}", and links are never '
+                "opened. Export the places themselves, or delete the link and name that file too."
+            )
+    marks = elements("Placemark") + (elements("GroundOverlay") if with_pictures else [])
+    return Layer.of(source.part or "", [_placemark(number, mark) for number, mark in enumerate(marks, 1)], WGS84)
 
 
 def _placemark(number: int, mark: Element) -> Feature:
@@ -203,7 +154,8 @@ def _placemark(number: int, mark: Element) -> Feature:
     attributes |= {data.get("name", ""): data.text or "" for data in mark.iterfind(".//{*}SimpleData")}
     if name := _text(mark, "name"):
         attributes = {key: value for key, value in attributes.items() if key.lower() != "name"} | {"name": name}
-    if all(mark.find(f".//{{*}}{tag}") is None for tag in ("coordinates", "coord", "Location")):
+    is_picture = mark.tag.endswith("GroundOverlay")
+    if is_picture or all(mark.find(f".//{{*}}{tag}") is None for tag in ("coordinates", "coord", "Location")):
         return Feature(number, None, attributes)
     try:
         return Feature(number, shapely.GeometryCollection(list(_shapes(mark))), attributes)
@@ -218,13 +170,22 @@ def _shapes(mark: Element) -> Iterator[shapely.Geometry]:
     for point in mark.iterfind(".//{*}Point"):
         (position,) = _positions(point)
         yield shapely.Point(position)
+    for model in mark.iterfind(".//{*}Model/{*}Location"):
+        yield shapely.Point(float(_text(model, "longitude")), float(_text(model, "latitude")))
+    bounding = {*mark.iterfind(".//{*}outerBoundaryIs/{*}LinearRing"), *mark.iterfind(".//{*}innerBoundaryIs/*")}
     for polygon in mark.iterfind(".//{*}Polygon"):
-        outer = polygon.findall("{*}outerBoundaryIs/{*}LinearRing")[0]
-        holes = polygon.iterfind("{*}innerBoundaryIs/{*}LinearRing")
-        yield shapely.Polygon(_positions(outer), [_positions(hole) for hole in holes])
-    for line in [*mark.iterfind(".//{*}LineString"), *mark.iterfind("{*}LinearRing")]:
-        if len(positions := _positions(line)) > 1:
-            yield shapely.LineString(positions)
+        holes = [_positions(hole) for hole in polygon.iterfind("{*}innerBoundaryIs/{*}LinearRing")]
+        outer, *further = map(_positions, polygon.iterfind("{*}outerBoundaryIs/{*}LinearRing"))
+        yield from (shapely.Polygon(outer, holes), *map(shapely.Polygon, further))
+    for ring in mark.iterfind(".//{*}LinearRing"):
+        if ring not in bounding:
+            yield shapely.Polygon(_positions(ring))
+    lines = [_positions(line) for line in mark.iterfind(".//{*}LineString")]
+    for track in mark.iterfind(".//{*}Track"):
+        fixes = [(fix.text or "").split() for fix in track.iterfind("{*}coord")]
+        lines.append([(float(fix[0]), float(fix[1])) for fix in fixes if fix])
+    # A line of one position is a line all the same, and no site.
+    yield from (shapely.LineString(line if len(line) > 1 else line * 2) for line in lines)
 
 
 def _positions(geometry: Element) -> list[tuple[float, float]]:
@@ -247,33 +208,38 @@ def _text(parent: Element, tag: str, depth: str = "") -> str:
     return parent.findtext(f"{depth}{{*}}{tag}", "").strip()
 
 
-def read_geopackage(path: Path) -> list[Layer]:
+def _read_geopackage(path: Path, most: int) -> list[Layer]:
     content = path.read_bytes()
     if not content.startswith(_SQLITE_START):
         raise InputError("this is not a GeoPackage. Export it again, or correct its suffix.")
     with TemporaryDirectory() as folder:
         copy = Path(folder, "places.gpkg")
         copy.write_bytes(content)
-        return [_read_layer(copy, name, name) for name in _stored_layers(copy)]
+        # While QGIS has the file open, its last edits are in a journal beside it. SQLite merges that into the copy.
+        for ending in ("-wal", "-journal"):
+            if (journal := Path(f"{path.resolve()}{ending}")).exists():
+                require_file(journal, MAX_SITE_FILE_BYTES)
+                Path(f"{copy}{ending}").write_bytes(journal.read_bytes())
+        return [_read_layer(copy, name, name, most) for name in _stored_layers(copy)]
 
 
-def read_shapefile(path: Path) -> list[Layer]:
+def _read_shapefile(path: Path, most: int) -> list[Layer]:
     parts = [
         part for part in path.parent.iterdir() if part.stem == path.stem and part.suffix.lower() in _SHAPEFILE_PARTS
     ]
     for part in parts:
         require_file(part, MAX_SITE_FILE_BYTES)
-    return _shapefiles({part: part.read_bytes() for part in parts})
+    return _shapefiles({part: part.read_bytes() for part in parts}, most)
 
 
-def read_zipped_shapefiles(path: Path) -> list[Layer]:
-    layers = _shapefiles(dict(unzip(path, _SHAPEFILE_PARTS).items()))
+def _read_zipped_shapefiles(path: Path, most: int) -> list[Layer]:
+    layers = _shapefiles(dict(unzip(path, _SHAPEFILE_PARTS).items()), most)
     if not layers:
         raise InputError("this archive holds no shapefile. Unpack it, and name the file of places.")
     return layers
 
 
-def _shapefiles(files: Mapping[PurePath, bytes]) -> list[Layer]:
+def _shapefiles(files: Mapping[PurePath, bytes], most: int) -> list[Layer]:
     layers = []
     for main in [name for name in files if name.suffix.lower() == ".shp"]:
         parts = {name.suffix.lower(): files[name] for name in files if name.with_suffix("") == main.with_suffix("")}
@@ -284,7 +250,7 @@ def _shapefiles(files: Mapping[PurePath, bytes]) -> list[Layer]:
         with TemporaryDirectory() as folder:
             for suffix, content in parts.items():
                 Path(folder, f"places{suffix}").write_bytes(content)
-            layers.append(_read_layer(Path(folder, "places.shp"), "places", main.stem))
+            layers.append(_read_layer(Path(folder, "places.shp"), "places", main.stem, most))
     return layers
 
 
@@ -301,14 +267,14 @@ def _stored_layers(copy: Path) -> list[str]:
         raise InputError(f"this is not a readable GeoPackage ({error}). Export it again.") from None
 
 
-def _read_layer(copy: Path, layer: str, name: str) -> Layer:
+def _read_layer(copy: Path, layer: str, name: str, most: int) -> Layer:
     import pyogrio  # GDAL is slow to import.
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
         with warnings.catch_warnings(action="ignore"):  # Of heights and measures, which are dropped on purpose.
             about, _, geometries, fields = pyogrio.raw.read(
-                copy, layer=layer, force_2d=True, max_features=MAX_SITES + 1, datetime_as_string=True
+                copy, layer=layer, force_2d=True, max_features=most + 1, datetime_as_string=True
             )
         shapes = shapely.from_wkb(geometries, on_invalid="fix")
     except (DataSourceError, DataLayerError, ShapelyError, UnicodeError) as error:
@@ -322,4 +288,4 @@ def _read_layer(copy: Path, layer: str, name: str) -> Layer:
         for row, shape in enumerate(shapes)
     ]
     is_undefined = about["crs"] is None or "Undefined" in about["crs"][:40]
-    return Layer(name, features, None if is_undefined else about["crs"])
+    return Layer.of(name, features, None if is_undefined else about["crs"])

@@ -1,82 +1,120 @@
 """A site file as the `sites` that a scenario could have written inline."""
 
-from collections.abc import Mapping
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
+from fedflight._core import units
 from fedflight._core.arrays import Array
-from fedflight._core.errors import InputError, blaming, did_you_mean
-from fedflight._core.limits import MAX_SITES
+from fedflight._core.errors import InputError, blaming
 from fedflight._core.places import Site
 from fedflight._core.schema import Document
-from fedflight._core.tables import Cells, TextTable, parse_table
-from fedflight._files.sites import coordinates
+from fedflight._core.tables import TextTable
+from fedflight._files.sites import crs as systems
 from fedflight._files.sites.columns import (
-    COORDINATES,
+    choice,
+    find_id_column,
     find_place_columns,
+    override_columns,
     override_keys,
-    place_forms,
     read_ids,
     read_overrides,
-    with_units_in_header,
+    require_known_keys,
+    shown,
 )
-from fedflight._files.sites.source import GIS_SUFFIXES, TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Source
+from fedflight._files.sites.coordinates import Points, looks_like_degrees, read_points
+from fedflight._files.sites.crs import DEGREES_OR_METRES, LOCAL, WGS84
+from fedflight._files.sites.sheets import read_sheet
+from fedflight._files.sites.source import GIS_SUFFIXES, TABLE_SUFFIXES, Source, counted, tell
+
+_DEGREE_M = 111_200
 
 
 def read_sites(source: Source, site_type: type[Site]) -> list[Document]:
     """The sites in the file's order, in degrees or in metres, each with any id and overrides that it has."""
-    known = ["id", *COORDINATES, *override_keys(site_type)]
-    for key in source.columns:
-        if key not in known:
-            raise InputError(f"columns.{key} is not something that a site has. {did_you_mean(key, known)}")
-    text = source.open(TEXT_SUFFIXES + WORKBOOK_SUFFIXES + GIS_SUFFIXES)
+    require_known_keys(source.columns, override_keys(site_type), "site")
+    source.require(TABLE_SUFFIXES + GIS_SUFFIXES)
+    is_map = source.suffix in GIS_SUFFIXES
     with blaming(source.path):
-        is_map = source.suffix in GIS_SUFFIXES
-        table, points, crs = _from_map(source, text) if is_map else _from_table(source, text)
-        places = coordinates.as_places(points, crs, [table.where(row) for row in range(len(points))])
-        ids = read_ids(table, source.columns, are_labels=is_map)
-        overrides = read_overrides(table, site_type, source.columns)
-    return [name | place | own for name, place, own in zip(ids, places, overrides, strict=True)]
+        table, points = _from_map(source) if is_map else _from_table(source)
+        id_column = find_id_column(table, source.columns)
+        own = override_columns(table, site_type, source.columns)
+        ids = read_ids(table, id_column, may_repeat=is_map)
+        overrides = read_overrides(replace(table, trusted=[*points.columns.values(), *own.values()]), site_type, own)
+        crs = points.crs or LOCAL
+        placed = systems.to_lon_lat(points.values, crs)
+    columns = ({} if id_column is None else {"id": id_column}) | dict(points.columns) | own
+    summary = f"read {counted(len(ids), 'site')} {_whereabouts(placed, crs)}{shown(table.header, columns)}"
+    remarks = [*table.remarks, *points.remarks]
+    if nameless := ids.count(""):
+        summary += f", and made up {counted(nameless, 'id')}"
+        remarks += _other_ids(table, columns) if id_column is None and "id" not in source.columns else []
+    tell(source, summary, remarks)
+    places = [
+        {"x": east, "y": north} if crs == LOCAL else {"lat": north, "lon": east} for east, north in placed.tolist()
+    ]
+    return [
+        ({"id": name} if name else {}) | place | own for name, place, own in zip(ids, places, overrides, strict=True)
+    ]
 
 
-def _from_map(source: Source, text: str) -> tuple[TextTable, Array, str]:
-    import shapely  # Slow to import, and a table does not need it.
+def _from_map(source: Source) -> tuple[TextTable, Points]:
+    from fedflight._files.sites import features, maps  # Shapely is slow to import, and a table does not need it.
 
-    from fedflight._files.sites.maps import attribute_table, read_shapes
+    layer = maps.read_points(source)
+    table, values = layer.table, layer.corners
+    # Numbers too large for degrees are metres. Smaller ones could be either.
+    if layer.crs is None and systems.could_be_degrees(values):
+        raise InputError(f"{features.NO_CRS} {DEGREES_OR_METRES}")
+    systems.require_served(values, layer.crs or LOCAL, table.where)
+    return table, Points(values, layer.crs, {})
 
-    features, crs = read_shapes(source, text, lambda shape: shape.geom_type == "Point", "points")
-    return attribute_table(features), shapely.get_coordinates([feature.shape for feature in features]), crs
 
-
-def _from_table(source: Source, text: str) -> tuple[TextTable, Array, str]:
-    table = with_units_in_header(_read_table(source, text))
-    columns = find_place_columns(table.header, source.columns)
-    if not table.rows:
-        raise InputError("there is a header, but no site under it. Add a row for each.")
-    crs = coordinates.crs_code(source.crs) if source.crs else None
+def _from_table(source: Source) -> tuple[TextTable, Points]:
+    table = read_sheet(source, "site")
+    columns = find_place_columns(table, source.columns)
     if "wkt" in columns:
-        if crs is None:
-            raise InputError(f"WKT does not say what its numbers are. {coordinates.DEGREES_OR_METRES}")
-        return table, coordinates.read_wkt_points(table, columns["wkt"]), crs
-    if "lat" in columns:
-        degrees = [coordinates.read_degrees(table, columns[key], key) for key in ("lon", "lat")]
-        return table, np.column_stack(degrees), coordinates.geographic(crs)
-    crs = crs or coordinates.LOCAL
-    lengths = [coordinates.read_lengths(table, columns[key], as_written=crs != coordinates.LOCAL) for key in "xy"]
-    return table, np.column_stack(lengths), crs
+        from fedflight._files.sites.features import Layer
+
+        layer = Layer.of_wkt(table, columns["wkt"], source.crs_code)
+        table = layer.table
+        for row, kind in enumerate(layer.kinds):
+            if kind != "Point":
+                raise table.fault(row, columns["wkt"], "is not a point. Write it like POINT (-117.08 46.78).")
+        if layer.crs is None:
+            raise InputError(f"WKT does not say what its numbers are. {DEGREES_OR_METRES}")
+        points = Points(layer.corners, layer.crs, columns)
+        systems.require_served(points.values, layer.crs, table.where)
+        return table, points
+    points = read_points(table, columns, source.columns, source.crs_code)
+    if points.crs is None and looks_like_degrees(points.values):
+        east, north = (table.header[columns[key]] for key in "xy")
+        raise InputError(
+            f'the numbers under "{east}" and "{north}" could be degrees or metres. If "{east}" is the longitude, '
+            f'set crs = "{WGS84}" (for init, --crs {WGS84}). If it is the latitude, set '
+            f'{choice({"lat": east, "lon": north})}. For metres, set crs = "{LOCAL}" (for init, --crs {LOCAL}).'
+        )
+    return table, points
 
 
-def _read_table(source: Source, text: str) -> TextTable:
-    is_header = partial(_names_places, chosen=source.columns)
-    if source.suffix in WORKBOOK_SUFFIXES:
-        from fedflight._files.sites.workbook import read_workbook
-
-        return read_workbook(source.path, source.part, is_header)
-    if source.part:
-        raise InputError(f'a text file has no sheet or layer "{source.part}". Leave that out.')
-    return parse_table(text, is_header=is_header, max_rows=MAX_SITES)
+def _whereabouts(placed: Array, crs: str) -> str:
+    if crs == LOCAL:
+        return f"in plain metres, {_length(np.hypot(*np.ptp(placed, axis=0)))} across"
+    offsets = (placed - placed[0] + 180) % 360 - 180
+    span_m = _DEGREE_M * np.hypot(*(np.ptp(offsets, axis=0) * (np.cos(np.radians(placed[0, 1])), 1)))
+    middle = (placed[0] + (offsets.min(axis=0) + offsets.max(axis=0)) / 2 + 180) % 360 - 180
+    return f"about {systems.on_the_globe(middle)}, {_length(span_m)} across"
 
 
-def _names_places(cells: Cells, chosen: Mapping[str, str]) -> bool:
-    return bool(place_forms(cells, chosen))
+def _length(metres: float) -> str:
+    return units.format_quantity(metres, units.LENGTH, 3)
+
+
+def _other_ids(table: TextTable, used: dict[str, int]) -> list[str]:
+    """A hint at the first unread column that could name the sites."""
+    for column, header in enumerate(table.header):
+        cells = table.column(column)
+        could_be_ids = len(set(cells)) == len(cells) and all(cell and "." not in cell for cell in cells)
+        if header and could_be_ids and column not in used.values():
+            return [f'to take the ids from "{header}", set {choice({"id": header})}']
+    return []

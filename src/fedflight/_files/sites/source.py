@@ -1,25 +1,46 @@
-"""A file of places, and what the user says about how to read it."""
+"""A file of places, what the user says about how to read it, and the line that says what was read."""
 
+import logging
 import math
 import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from fedflight._core.errors import InputError
 from fedflight._core.limits import MAX_SITE_FILE_BYTES
 from fedflight._core.places import Name
-from fedflight._core.schema import KeyFaultError, Table
-from fedflight._core.storage import read_text, require_file
+from fedflight._core.schema import KeyFaultError, Length, LengthOrZero, Table
+from fedflight._core.storage import read_spreadsheet_text, read_text, require_file
+from fedflight._files.sites import crs as systems
 from fedflight._files.sites.columns import listed
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".wkt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_GIS_TEXT_SUFFIXES = (".geojson", ".json", ".kml", ".gpx")
-GIS_SUFFIXES = (*_GIS_TEXT_SUFFIXES, ".kmz", ".gpkg", ".shp", ".zip")
+TABLE_SUFFIXES = TEXT_SUFFIXES + WORKBOOK_SUFFIXES
+GIS_SUFFIXES = (".geojson", ".json", ".kml", ".gpx", ".kmz", ".gpkg", ".shp", ".zip")
+FENCE_SUFFIXES = (".plan", ".waypoints", ".fen", ".poly", ".air", ".openair")
+
+_OTHER_FORMATS = {
+    ".aixm": "AIXM",
+    ".xml": "XML, such as AIXM or GML,",
+    ".gml": "GML",
+    ".dxf": "AutoCAD's DXF",
+    ".dwg": "AutoCAD's DWG",
+    ".fgb": "FlatGeobuf",
+    ".gdb": "An Esri geodatabase",
+    ".mif": "MapInfo's MIF",
+    ".osm": "OpenStreetMap's XML",
+    ".parquet": "Parquet",
+    ".topojson": "TopoJSON",
+    ".cub": "SeeYou's CUB",
+    ".sua": "SUA",
+}
+
+_log = logging.getLogger("fedflight.files")
 
 
 class Source(Table):
@@ -52,12 +73,52 @@ class Source(Table):
         """The sheet, layer or folder to read."""
         return self.layer or self.sheet
 
-    def open(self, suffixes: tuple[str, ...]) -> str:
-        """Refuse a file that is absent, too large or of another type. Gives its text, if its format is text."""
+    @property
+    def crs_code(self) -> str | None:
+        return systems.crs_code(self.crs) if self.crs else None
+
+    def require(self, suffixes: tuple[str, ...]) -> None:
+        """Refuse a file that is absent, too large or of another type."""
+        if self.suffix not in suffixes and self.path.exists():
+            name = _OTHER_FORMATS.get(self.suffix, "This type of file")
+            raise InputError(
+                f"{self.path}: {name} cannot be read here. Convert it, as QGIS can, to one of: {', '.join(suffixes)}."
+            )
         require_file(self.path, MAX_SITE_FILE_BYTES)
-        if self.suffix not in suffixes:
-            raise InputError(f"{self.path}: this type of file cannot be read here. Use one of: {', '.join(suffixes)}.")
-        return read_text(self.path, MAX_SITE_FILE_BYTES) if self.suffix in TEXT_SUFFIXES + _GIS_TEXT_SUFFIXES else ""
+
+    def text(self) -> str:
+        read = read_text if self.suffix in (".geojson", ".json", ".plan") else read_spreadsheet_text
+        try:
+            return read(self.path, MAX_SITE_FILE_BYTES)
+        except InputError as error:  # The caller names the file.
+            raise InputError(str(error).removeprefix(f"{self.path}: ")) from None
+
+
+class ZoneSource(Source):
+    """A file of zones, or of a fence.
+
+    `radius` and `width` serve the points and lines that have none, and `unit` the sizes that are bare numbers.
+    `ground` is the height above the sea of the site's highest ground. `skip` names zones to leave out.
+    """
+
+    radius_m: Length | None = None
+    width_m: Length | None = None
+    unit: Name | None = None
+    ground_m: LengthOrZero | None = None
+    skip: Annotated[tuple[Name, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)] = ()
+
+    @classmethod
+    def of(cls, written: Any) -> Self:
+        return cls.from_document(written if isinstance(written, dict) else {"file": written})
+
+
+def tell(source: Source, summary: str, remarks: Sequence[str]) -> None:
+    """Say in one line what was read. It is a warning if anything was left out or assumed."""
+    _log.log(logging.WARNING if remarks else logging.INFO, "%s: %s.", source.path.name, "; ".join([summary, *remarks]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def as_text(value: object) -> str:

@@ -40,6 +40,7 @@ class Grid:
         self._fixed = {key: _anchored(key, value, folder) for key, value in settings.fixed.items()} | dict(overrides)
         self._axes = {key: [_anchored(key, v, folder) for v in values] for key, values in settings.grid.items()}
         self._last: tuple[Point, Document, RandomSites] | None = None
+        self._loaded: tuple[Document, Scenario] | None = None
         self.labels = {key: [_label(value) for value in values] for key, values in settings.grid.items()}
         if len(self._bases) > 1:
             self.labels["scenario"] = self._names
@@ -55,7 +56,10 @@ class Grid:
         if self._last is None or self._last[0] != point:
             self._last = point, *self._resolve(point)
         _, document, random_sites = self._last
-        return load_scenario(random_sites.placed_in(document, seed), model=self._model)
+        placed = random_sites.placed_in(document, seed)
+        if self._loaded is None or self._loaded[0] != placed:  # A national file of zones takes a second to read.
+            self._loaded = placed, load_scenario(placed, model=self._model)
+        return self._loaded[1]
 
     def samples(self) -> Iterator[Scenario]:
         """Scenarios that between them use every value of every axis.

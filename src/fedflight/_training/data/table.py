@@ -1,5 +1,6 @@
 """CSV files of samples with a label column, and of the devices that samples belong to."""
 
+import logging
 import re
 import unicodedata
 from collections import Counter
@@ -29,11 +30,13 @@ class Columns:
         self.index = {name: column for column, name in enumerate(names)}
         if twice := [name for column, name in enumerate(names) if name and self.index[name] != column]:
             raise InputError(f'{path}: two columns are named "{twice[0]}". Rename one.')
-        if not self.table.rows:
+        for remark in self.table.remarks:
+            logging.getLogger("fedflight.files").warning("%s: %s.", path.name, remark)
+        if not len(self.table):
             raise InputError(f"{path}: it has column names only. Add a row for each sample.")
 
     def __len__(self) -> int:
-        return len(self.table.rows)
+        return len(self.table)
 
     def follow(self, other: "Columns") -> None:
         """Take the order of `other`'s columns."""
@@ -45,8 +48,8 @@ class Columns:
         return self.table.column(self.index[name])
 
     def numbers(self, name: str) -> Array:
-        if not any(map(is_number, cells := self.cells(name))):
-            remedy = "Delete the column, or code its values as numbers."
+        if name not in self.index or not self.table.has_numbers(self.index[name]):
+            cells, remedy = self.cells(name), "Delete the column, or code its values as numbers."
             self._refuse(name, ~np.vectorize(is_blank)(cells), f"is text, and inputs are numbers. {remedy}")
         with blaming(self.path):
             values = self.table.numbers(self.index[name])

@@ -1,32 +1,56 @@
-"""The sheet of an Excel or OpenDocument workbook that holds a table of places."""
+"""The table of places in a file of delimited text, or in an Excel or OpenDocument workbook."""
 
 import re
 from itertools import islice
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
 from fedflight._core.errors import InputError, blaming
-from fedflight._core.limits import MAX_SITES
-from fedflight._core.tables import HeaderTest, TextTable, table_of
-from fedflight._files.sites.source import as_text, several_parts, unknown_part, unzip
+from fedflight._core.limits import MAX_FILE_ZONES, MAX_SITES
+from fedflight._core.tables import Cells, HeaderTest, TextTable, parse_table, table_of
+from fedflight._files.sites.columns import names_places, with_units_in_header
+from fedflight._files.sites.source import WORKBOOK_SUFFIXES, Source, as_text, several_parts, unknown_part, unzip
 
 _HEADER_DEPTH = 200
 _MAX_CELLS = 5_000_000
+_BARE_WKT = re.compile(r"\s*(SRID=\d+;)?(MULTI)?(POINT|LINESTRING|POLYGON|GEOMETRYCOLLECTION)( ?Z)? ?\([-\d( \nPLM]")
+_BETWEEN_SHAPES = re.compile(r"(?<=\))\s*\n\s*(?=[A-Z])")
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
 
 
-def read_workbook(path: Path, sheet: str | None, is_header: HeaderTest) -> TextTable:
+def read_sheet(source: Source, noun: str) -> TextTable:
+    """The table, which has a row for each `noun`: a "site" or a "zone"."""
+    max_rows = MAX_SITES if noun == "site" else MAX_FILE_ZONES
+
+    def is_header(cells: Cells) -> bool:
+        return names_places(cells, source.columns)
+
+    if source.suffix in WORKBOOK_SUFFIXES:
+        table = _read_workbook(source.path, source.part, is_header, max_rows)
+    elif source.part:
+        raise InputError(f'a text file has no sheet or layer "{source.part}". Leave that out.')
+    elif _BARE_WKT.match(text := source.text()):
+        rows = [(number, [line]) for number, line in enumerate(_BETWEEN_SHAPES.split(text.strip()), 1)]
+        table = table_of([(0, ["wkt"]), *rows], max_rows=max_rows)
+    else:
+        table = parse_table(text, is_header=is_header, max_rows=max_rows)
+    if not len(table):
+        raise InputError(f"there is a header, but no {noun} under it. Add a row for each.")
+    return with_units_in_header(table)
+
+
+def _read_workbook(path: Path, sheet: str | None, is_header: HeaderTest, max_rows: int) -> TextTable:
     sheets = _sheets(path, sheet)
     fitting = [name for name, rows in sheets.items() if any(map(is_header, islice(rows, _HEADER_DEPTH)))]
     if len(fitting) > 1:
         raise several_parts("sheet", fitting)
     name = fitting[0] if fitting else max(sheets, key=lambda name: len(sheets[name]))
     with blaming(f'sheet "{name}"'):
-        return table_of(enumerate(sheets[name], 1), is_header=is_header, max_rows=MAX_SITES)
+        return table_of(enumerate(sheets[name], 1), is_header=is_header, max_rows=max_rows)
 
 
 def _sheets(path: Path, wanted: str | None) -> dict[str, list[list[str]]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
     if path.suffix.lower() != ".xls":
         for content in unzip(path, [".xml", ".bin"]).values():
             _require_compact(content)
