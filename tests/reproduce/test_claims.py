@@ -36,7 +36,8 @@ def test_one_comparison(change, stated, noise, verdict):
 @pytest.mark.parametrize(
     ("grades", "verdict"),
     [
-        (["holds", "untested"], "holds"),
+        (["holds", "holds"], "holds"),
+        (["holds", "untested"], "partly"),
         (["holds", "holds", "sign only"], "partly"),
         (["fails", "holds"], "partly"),
         (["holds", "sign only", "sign only"], "sign only"),

@@ -48,7 +48,7 @@ def draw(figure: Figure, data: FigureData) -> None:
     figure.suptitle(data.title, fontsize=11, fontweight="bold")
     for axes, panel in zip(figure.subplots(len(data.panels), squeeze=False)[:, 0], data.panels, strict=True):
         _draw_panel(axes, panel)
-    figure.axes[0].set_title(textwrap.fill(data.footnote, 75), fontsize=8, color=charts.INK)
+    figure.axes[0].set_title(textwrap.fill(data.footnote, 68), fontsize=8, color=charts.INK)
     longest = max(len(label) for label in figure.axes[0].get_legend_handles_labels()[1])
     charts.legend_below(figure, columns=4 if longest < 12 else 3 if longest < 18 else 2)
 

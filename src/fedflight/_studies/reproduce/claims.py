@@ -27,8 +27,8 @@ RULES = (
     f"It holds if it is within {MATCH:.0%} of the stated size, or over {LEVEL:.0%} where only a direction is stated, "
     f"or within {LEVEL:.0%} where no change is. It holds partly within a factor of {NEAR} of the stated size. "
     'Any other change in the stated direction is "sign only". '
-    "A claim holds if all its comparisons do. If not, it gets the best lower verdict that half of them reach. "
-    "Comparisons that the runs cannot decide are left out, and a claim with none left is untested."
+    "A claim holds if all its comparisons do. If not, it gets the best lower verdict that half of the decided ones "
+    "reach. It is untested if the runs decide none."
 )
 
 
@@ -68,7 +68,7 @@ class Finding:
         decided = sorted((each for each in self.grades if each != "untested"), key=get_args(Verdict).index)
         if not decided:
             return "untested"
-        if decided[-1] == "holds":
+        if all(each == "holds" for each in self.grades):
             return "holds"
         median = decided[(len(decided) - 1) // 2]
         return "partly" if median == "holds" else median
