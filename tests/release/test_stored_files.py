@@ -30,10 +30,11 @@ def holds(whole, part):
 
 @pytest.mark.parametrize("name", MISSIONS)
 def test_a_stored_scenario_means_what_it_did(name):
-    """A scenario file takes corrected presets, where a stored plan keeps its own numbers."""
+    """A scenario file takes corrected presets and safer defaults, where a stored plan keeps its own numbers."""
     stored = json.loads((FORMAT_1 / f"{name}.json").read_text())
     if name == "fleet-mission-clock":
         stored["scenario"]["uavs"]["propulsion"] |= MATRICE
+        stored["scenario"]["airspace"]["margin"] = "5 m"
     assert holds(fedflight.load_scenario(FORMAT_1 / f"{name}.toml").to_document(), stored["scenario"])
 
 

@@ -1,4 +1,4 @@
-"""Ties a drone's hover time to the battery that its file names, so that another battery makes no other drone."""
+"""What a file leaves unsaid of its drone: the battery of its hover time, and the defaults of a real flight."""
 
 import copy
 from collections.abc import Iterator
@@ -9,6 +9,8 @@ from fedflight._core import units
 from fedflight._core.schema import Document
 from fedflight._physics.propulsion import CLIMB_OVER_HOVER, DESCENT_OVER_HOVER
 
+# An autopilot cuts corners by up to 2 m, and export keeps the flight 2 m from every zone.
+_MARGIN = "5 m"
 # Plans stored with a hover time and no rated battery were scored with these multiples of the hover power.
 _STORED_POWERS = {"cruise_power": 506 / 477, "climb_power": CLIMB_OVER_HOVER, "descent_power": DESCENT_OVER_HOVER}
 
@@ -22,6 +24,29 @@ def with_hover_times_rated(document: Document) -> Document:
         heirs = [site for site in sites if "propulsion" not in site]
         _rate(table, [own.get("battery") for own in ([table] if "battery" in table else heirs)])
     return scenario
+
+
+def with_flight_defaults(document: Document, *, is_stored: bool) -> Document:
+    """A scenario on the map is meant to be flown. So it gets a real autopilot, its take-off, and room beside zones.
+
+    A stored scenario states all its values, and is ideal unless it names an autopilot.
+    """
+    name = "uavs" if document.get("kind") == "fleet" else "uav"
+    mission, drone, airspace = document.get("mission"), document.get(name), document.get("airspace", {})
+    if not (isinstance(mission, dict) and isinstance(drone, dict) and isinstance(airspace, dict)):
+        return document  # Validation names the fault.
+    if str(mission.get("clock")).strip().lower() == "link":
+        return document
+    is_on_the_map = "origin" in mission
+    if is_on_the_map:
+        drone = {"autopilot": "ideal" if is_stored else "ardupilot", **drone}
+    autopilot = drone.get("autopilot", "ideal")
+    is_real = str(autopilot.get("name") if isinstance(autopilot, dict) else autopilot).strip().lower() != "ideal"
+    if is_real:
+        mission = {"takeoff_and_landing": True, **mission}
+    if (is_real or is_on_the_map) and not is_stored:
+        airspace = {"margin": _MARGIN, **airspace}
+    return document | {"mission": mission, name: drone, "airspace": airspace}
 
 
 def keep_stored_powers(stored: Document) -> Document:

@@ -15,7 +15,7 @@ from fedflight._core.limits import MAX_SCENARIO_BYTES, MAX_SITES
 from fedflight._core.scenario import Scenario
 from fedflight._core.schema import Document
 from fedflight._core.storage import StrPath, read_text, write_text
-from fedflight._files.drones import keep_stored_powers, with_hover_times_rated
+from fedflight._files.drones import keep_stored_powers, with_flight_defaults, with_hover_times_rated
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.places import in_metres, with_site_files_read
 from fedflight._fleet.scenario import FleetScenario
@@ -70,7 +70,8 @@ class RawScenario:
         require_format(document)
         document = with_site_files_read(document)
         document = with_hover_times_rated(document)
-        return in_metres(document, allow_mixed=self.is_stored)
+        document = in_metres(document, allow_mixed=self.is_stored)
+        return with_flight_defaults(document, is_stored=self.is_stored)
 
 
 def read_toml(path: Path) -> Document:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedflight._core import units
-from fedflight._flying_server.evaluate import Evaluation
+from fedflight._flying_server.evaluate import Evaluation, legs_s
 from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
 from fedflight._physics.trajectory import Activity, Trajectory
@@ -59,6 +59,8 @@ def explain(outcome: Evaluation) -> Explanation:
         "mission time": units.format_quantity(outcome.duration_s, units.TIME),
         "flown": units.format_quantity(path_m, units.LENGTH),
     }
+    if problem.aircraft.autopilot:
+        facts["stops"] = str(1 + np.count_nonzero(legs_s(outcome.trajectory)[1:]))
     if problem.scenario.uav.battery_j:
         facts["of the battery used"] = f"{outcome.battery_j / problem.scenario.uav.battery_j:.0%}"
     parts_j = {name: np.array([part_j]) for name, part_j in outcome.energy_parts_j.items()}
@@ -119,4 +121,5 @@ def _caveats(problem: Problem) -> tuple[str, ...]:
     caveats = ["The accuracy limit is a surrogate and no guarantee. Only training along the plan measures accuracy."]
     if not mission.charge_idle_hover:
         caveats.append("The energy leaves out the hover during aggregation and broadcast, as the paper does.")
-    return (*caveats, *field_caveats(fades=problem.radio.outage is not None, climbs=mission.takeoff_and_landing))
+    fades, accelerates = problem.radio.outage is not None, problem.aircraft.autopilot is not None
+    return (*caveats, *field_caveats(fades=fades, climbs=mission.takeoff_and_landing, accelerates=accelerates))

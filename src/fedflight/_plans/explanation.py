@@ -69,12 +69,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def field_caveats(*, fades: bool, climbs: bool) -> list[str]:
-    """What any flyable plan leaves out, given whether it allows for fading and for take-off and landing."""
+def field_caveats(*, fades: bool, climbs: bool, accelerates: bool = False) -> list[str]:
+    """What any flyable plan leaves out, given whether it allows for fading, take-off and acceleration."""
     caveats = {
         "The plan assumes the mean gain, so under fading about half of its uploads would miss their time. "
         "Set radio.fading to plan for an outage target.": not fades,
         "Take-off and landing are not counted.": not climbs,
-        "Terrain, acceleration and airspace rules are not modelled. A pilot must review each mission.": True,
+        "The autopilot is ideal, and changes speed at once. A real one loses about 7 s at each stop.": not accelerates,
+        "Terrain and airspace rules are not modelled. A pilot must review each mission.": True,
     }
     return [text for text, applies in caveats.items() if applies]
