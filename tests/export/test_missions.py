@@ -6,20 +6,22 @@ import pytest
 import shapely
 from mavsdk import ComponentType, Configuration, Mavsdk
 from mavsdk.plugins.mission_raw import MissionRaw
-from pymavlink import mavwp
+from pymavlink import mavparm, mavwp
 from pymavlink.dialects.v20 import common
 from pyproj import Geod
-from support import CASES
+from support import CASES, flight_referee
 from support.field_plans import GROUPS, STOPS_M, fleet_plan, server_plan
 
 import fedflight
-from fedflight._export.mission import MissionTooLong
 
 WAYPOINT, LAND, TAKE_OFF, SPEED = 16, 21, 22, 178
 EARTH = Geod(ellps="WGS84")
 AIRSPACE = {
     "fence": [{"x": x, "y": y} for x, y in [(-50, -50), (400, -50), (400, 500), (-50, 500)]],
-    "no_fly": [{"corners": [{"x": x, "y": y} for x, y in [(100, 100), (100, 200), (200, 200)]]}],
+    "no_fly": [
+        {"corners": [{"x": x, "y": y} for x, y in [(100, 100), (100, 200), (200, 200)]]},
+        {"centre": {"x": 200, "y": 300}, "radius": "25 m"},
+    ],
 }
 
 
@@ -58,18 +60,18 @@ def flown(rows):
     return length_m, flight_s, holds_s
 
 
-@pytest.mark.parametrize(("autopilot", "holds_s"), [("px4", [4.4, 2.2, 1.7]), ("ardupilot", [5, 3, 2])])
+@pytest.mark.parametrize("autopilot", ["px4", "ardupilot"])
 @pytest.mark.parametrize(("suffix", "by_mavsdk"), [(".plan", True), (".waypoints", True), (".waypoints", False)])
-def test_ground_stations_read_the_path_and_the_merged_holds(tmp_path, mavsdk, autopilot, holds_s, suffix, by_mavsdk):
-    (path,) = fedflight.export(server_plan(), tmp_path / f"m{suffix}", autopilot).files
+def test_ground_stations_read_the_path_and_the_merged_holds(tmp_path, mavsdk, autopilot, suffix, by_mavsdk):
+    path, _ = fedflight.export(server_plan(), tmp_path / f"m{suffix}", autopilot).files
     length_m, flight_s, holds = flown(read_back(path, mavsdk if by_mavsdk else None))
     assert (length_m, flight_s) == pytest.approx((1400, 140), rel=1e-4)
-    assert holds == pytest.approx(holds_s, abs=1e-5)
+    assert holds == [5, 3, 2]
 
 
 @pytest.mark.parametrize(("autopilot", "firmware", "yaw"), [("px4", 12, None), ("ardupilot", 3, 0)])
 def test_a_plan_file_keeps_qgroundcontrols_rules(tmp_path, mavsdk, autopilot, firmware, yaw):
-    (path,) = fedflight.export(server_plan({"airspace": AIRSPACE}), tmp_path / "m.plan", autopilot).files
+    path, _ = fedflight.export(server_plan({"airspace": AIRSPACE}), tmp_path / "m.plan", autopilot).files
     document = json.loads(path.read_text(), parse_constant=pytest.fail)
     mission, items = document["mission"], document["mission"]["items"]
     assert (document["fileType"], document["version"], bool(document["groundStation"])) == ("Plan", 1, True)
@@ -85,55 +87,112 @@ def test_a_plan_file_keeps_qgroundcontrols_rules(tmp_path, mavsdk, autopilot, fi
     polygons = document["geoFence"]["polygons"]
     assert [(polygon["inclusion"], len(polygon["polygon"])) for polygon in polygons] == [(True, 4), (False, 3)]
     assert not any(shapely.LinearRing(np.fliplr(polygon["polygon"])).is_ccw for polygon in polygons)
-    assert len(mavsdk.import_qgroundcontrol_mission(str(path)).geofence_items) == 7
+    assert len(mavsdk.import_qgroundcontrol_mission(str(path)).geofence_items) == 8
+    (circle,) = document["geoFence"]["circles"]
+    assert (circle["inclusion"], circle["circle"]["radius"]) == (False, 25)
+    assert EARTH.inv(-117.08, 46.78, *circle["circle"]["center"][::-1])[2] == pytest.approx(
+        np.hypot(200, 300), abs=0.01
+    )
 
 
-def test_a_waypoints_file_has_its_layout_and_says_that_it_drops_the_fence(tmp_path):
-    exported = fedflight.export(server_plan({"airspace": AIRSPACE}), tmp_path / "m.waypoints")
-    header, *rows = exported.files[0].read_bytes().decode("ascii").splitlines()
+def test_a_waypoints_file_comes_with_its_fence_and_its_parameters(tmp_path):
+    mission, fence, parameters = fedflight.export(
+        server_plan({"airspace": AIRSPACE}), tmp_path / "mission.waypoints"
+    ).files
+    assert (fence.name, parameters.name) == ("fence.waypoints", "parameters.param")
+    header, *rows = mission.read_bytes().decode("ascii").splitlines()
     assert header == "QGC WPL 110" and rows[0].startswith("0\t1\t0\t16\t")
     assert {len(row.split("\t")) for row in rows} == {12}
-    assert any("no fence" in warning for warning in exported.warnings)
+    assert [row[:2] for row in read_back(fence)] == [(5001, 4)] * 4 + [(5002, 3)] * 3 + [(5004, 25)]
+    loaded = mavparm.MAVParmDict()
+    assert loaded.load(str(parameters))
+    assert [loaded[name] for name in ("FENCE_ENABLE", "FENCE_TYPE", "WPNAV_SPEED", "WPNAV_ACCEL")] == [1, 4, 1000, 250]
 
 
-def test_a_path_that_grazes_a_zone_is_warned_of(tmp_path):
-    grazed = {"no_fly": [{"corners": [{"x": x, "y": y} for x, y in [(100, 1), (100, 200), (200, 200)]]}]}
-    assert not fedflight.export(server_plan({"airspace": AIRSPACE}), tmp_path / "m.plan").warnings
-    (warning,) = fedflight.export(server_plan({"airspace": grazed}), tmp_path / "m.plan").warnings
-    assert "airspace.margin" in warning
+def parameters_in(path):
+    """From QGroundControl's form."""
+    rows = [line.split("\t") for line in path.read_text().splitlines() if not line.startswith("#")]
+    return {name: (float(value), int(type_)) for _, _, name, value, type_ in rows}
+
+
+def test_the_parameters_are_the_limits_that_the_plan_assumed(tmp_path):
+    tuned = server_plan({"uav.autopilot": {"name": "ardupilot", "acceleration": "1.5 m/s2", "jerk": "6 m/s3"}})
+    own = parameters_in(fedflight.export(tuned, tmp_path / "mission.plan").files[1])
+    assert (own["WPNAV_ACCEL"], own["WPNAV_JERK"], own["LAND_SPEED"]) == ((150, 9), (6, 9), (50, 4))
+    assert "FENCE_ENABLE" not in own
+    # Another autopilot is no brisker than planned, and no brisker than its stock self.
+    other = parameters_in(fedflight.export(tuned, tmp_path / "mission.plan", "px4").files[1])
+    assert (other["MPC_ACC_HOR"], other["MPC_JERK_AUTO"], other["MPC_XY_VEL_MAX"]) == ((1.5, 9), (4, 9), (12, 9))
+
+
+def test_a_named_autopilot_comes_before_the_suffixs(tmp_path):
+    for named, firmware in (("ardupilot", 3), ("px4", 12), ("ideal", 12)):
+        path, _ = fedflight.export(server_plan({"uav.autopilot": named}), tmp_path / "m.plan").files
+        assert json.loads(path.read_text())["mission"]["firmwareType"] == firmware
+
+
+@pytest.mark.parametrize("autopilot", ["ardupilot", "px4"])
+def test_a_plan_for_a_real_autopilot_is_flown_as_planned_even_on_its_last_joule(tmp_path, autopilot):
+    changes = {"uav.autopilot": autopilot, "wind": {"speed": "4 m/s", "from": "WSW"}}
+    (flight,) = server_plan(changes).timeline.flights
+    plan = server_plan(changes | {"uav.battery": f"{flight.energy_j} J", "uav.reserve": 0})
+    exported = fedflight.export(plan, tmp_path / "m.plan")
+    assert not exported.warnings
+    assert fedflight.check(exported.files[0], plan.scenario).duration_s == pytest.approx(plan.duration_s, rel=1e-5)
+
+
+def test_no_speed_is_written_past_the_cap_and_no_waypoint_at_altitude_zero(tmp_path):
+    plan = server_plan({"uav.speed": "18 m/s", "uav.altitude": "0.004 m"})
+    for autopilot, speed_mps in (("px4", 12), ("ardupilot", 18)):
+        path, _ = fedflight.export(plan, tmp_path / "m.plan", autopilot).files
+        items = json.loads(path.read_text())["mission"]["items"]
+        assert [item["params"][1] for item in items if item["command"] == SPEED] == [speed_mps]
+        assert {item["params"][6] for item in items if item["command"] == WAYPOINT} == {0.1}
+
+
+@pytest.mark.parametrize("suffix", [".plan", ".waypoints"])
+def test_a_path_that_grazes_a_zone_is_refused(tmp_path, suffix):
+    def past(y_m):
+        corners = [{"x": x, "y": y} for x, y in [(100, y_m), (100, 200), (200, 200)]]
+        return server_plan({"airspace": {"margin": "0 m", "no_fly": [{"id": "pond", "corners": corners}]}})
+
+    with pytest.raises(fedflight.FedflightError, match=r"zone pond at item \d is 1\.9 m.*airspace\.margin"):
+        fedflight.export(past(1.9), tmp_path / f"m{suffix}")
+    assert not list(tmp_path.iterdir())
+    assert fedflight.export(past(2.1), tmp_path / f"m{suffix}").files
 
 
 def test_in_wind_each_leg_has_its_ground_speed(tmp_path):
-    (path,) = fedflight.export(server_plan({"wind": {"speed": "6 m/s", "from": "W"}}), tmp_path / "m.waypoints").files
+    path, _ = fedflight.export(server_plan({"wind": {"speed": "6 m/s", "from": "W"}}), tmp_path / "m.waypoints").files
     assert [row[2] for row in read_back(path) if row[0] == SPEED] == pytest.approx([16, 8, 4, 8])
 
 
-def test_rounded_holds_are_checked_against_the_battery(tmp_path):
-    (flight,) = server_plan().timeline.flights
-    added_j = 1.7 * flight.aircraft.hover_power_w
-    tight, ample = (
-        server_plan({"uav.battery": f"{flight.energy_j + added_j + j} J", "uav.reserve": 0}) for j in (-1, 1)
-    )
-    with pytest.raises(fedflight.FedflightError, match=r"adds 1\.7 s and takes uav 1 J into its reserve"):
-        fedflight.export(tight, tmp_path / "m.plan", "ardupilot")
-    assert not list(tmp_path.iterdir())
-    assert fedflight.export(tight, tmp_path / "m.plan", "px4").files
-    assert fedflight.export(ample, tmp_path / "m.plan", "ardupilot").files
+def test_an_ideal_plan_is_held_to_the_battery_that_it_really_needs(tmp_path):
+    flat = {"speeds": ["0 m/s", "20 m/s"], "powers": ["400 W"] * 2, "climb_power": "400 W", "descent_power": "400 W"}
+    drone = {"uav.propulsion": flat, "uav.reserve": 0}
+    exported = fedflight.export(server_plan(drone), tmp_path / "m.waypoints")
+    flown_s = flight_referee.fly(exported.files[0]).duration_s
+    assert f"takes {flown_s:.0f} s as flown, and 198 s as planned" in exported.warnings[0]
+    tight, ample = (server_plan(drone | {"uav.battery": f"{400 * flown_s * share} J"}) for share in (0.999, 1.001))
+    with pytest.raises(fedflight.FedflightError, match=r'into its reserve.*uav\.autopilot = "ardupilot"'):
+        fedflight.export(tight, tmp_path / "new" / "m.waypoints")
+    assert not (tmp_path / "new").exists()
+    assert fedflight.export(ample, tmp_path / "m.waypoints").files
 
 
 def test_the_item_limit_counts_merged_stops(tmp_path):
     groups = GROUPS + [[3]] * 520
     assert fedflight.export(server_plan({}, STOPS_M + [(0, 400)] * 520, groups), tmp_path / "merged.plan").files
-    zigzag = server_plan({}, STOPS_M + [(1 + n % 2, 400) for n in range(520)], groups)
-    with pytest.raises(MissionTooLong, match=r"528 items, and PX4 holds 500.*--autopilot ardupilot"):
+    zigzag = server_plan({"uav.battery": "999 Wh"}, STOPS_M + [(1 + n % 2, 400) for n in range(520)], groups)
+    with pytest.raises(fedflight.InputError, match=r"528 items, and PX4 holds 500.*--autopilot ardupilot"):
         fedflight.export(zigzag, tmp_path / "m.plan")
     assert fedflight.export(zigzag, tmp_path / "m.plan", "ardupilot").files
 
 
 def test_a_fleet_gives_a_file_for_each_uav(tmp_path):
     exported = fedflight.export(fleet_plan(), tmp_path / "m.waypoints")
-    assert [path.name for path in exported.files] == ["m-a_1.waypoints", "m-b.waypoints"]
-    for path, (length_m, hold_s) in zip(exported.files, [(400, 41), (200, 51)], strict=True):
+    assert [path.name for path in exported.files] == ["m-a_1.waypoints", "m-b.waypoints", "parameters.m.param"]
+    for path, (length_m, hold_s) in zip(exported.files[:2], [(400, 41), (200, 51)], strict=True):
         assert flown(read_back(path)) == (
             pytest.approx(length_m, rel=1e-4),
             pytest.approx(length_m / 10, rel=1e-4),
@@ -147,7 +206,7 @@ def test_metres_are_refused_until_an_origin_is_given(cli, tmp_path):
     status, _, error = cli(*command)
     assert status == 2 and "--set mission.origin.lat=" in error
     status, out, _ = cli(*command, "--set", "mission.origin.lat=-37.8", "--set", "mission.origin.lon=145")
-    assert (status, json.loads(out)["files"]) == (0, [str(tmp_path / "m.plan")])
+    assert (status, json.loads(out)["files"]) == (0, [str(tmp_path / "m.plan"), str(tmp_path / "parameters.m.params")])
 
 
 def test_other_refusals(tmp_path):
@@ -158,6 +217,7 @@ def test_other_refusals(tmp_path):
         (server_plan(), "m.gpx", None, "Use one of: .plan"),
         (server_plan(), "m.plan", "ardupliot", "Did you mean ardupilot"),
         (broken, "m.plan", None, "cannot be exported"),
+        (server_plan({"uav.battery": None}), "m.plan", None, "needs a battery.*--set uav.battery"),
     ):
         with pytest.raises(fedflight.FedflightError, match=message):
             fedflight.export(plan, tmp_path / name, autopilot)
@@ -166,7 +226,8 @@ def test_other_refusals(tmp_path):
 
 @pytest.mark.parametrize("name", ["wilds_sensors.kml", "cook_farm_points.geojson"])
 def test_real_sites_export_and_read_back(shared, tmp_path, mavsdk, name):
-    plan = fedflight.plan(fedflight.init("flying-server", tmp_path / "s.toml", shared / "data/sites" / name), gap=0.5)
+    starter = fedflight.init("flying-server", tmp_path / "s.toml", shared / "data/sites" / name)
+    plan = fedflight.plan(fedflight.load_scenario(starter, {"uav.battery": "500 Wh"}), gap=0.5)
     track = plan.timeline.flights[0].trajectory.en_route
     legs_m = np.array([np.hypot(*(end - start)) for start, end in pairwise(track.ground_track_m)])
     for suffix, reader in ((".plan", mavsdk), (".waypoints", None)):

@@ -11,7 +11,7 @@ from support.sweeps import small_sweep
 import fedflight
 from fedflight._outputs import formats
 
-ON_THE_MAP = {"mission.origin": {"lat": 46.2, "lon": 7.3}}
+ON_THE_MAP = {"mission.origin": {"lat": 46.2, "lon": 7.3}, "uav.battery": "5000 Wh", "uav.autopilot": "ideal"}
 SITES = "id,x,y\na,100,50\nb,200,-50\nc,300,50\n"
 BY_HAND = ("--method", "support.small_mission:by_hand")
 # Files like ours, from other programs.
@@ -69,7 +69,7 @@ def test_export_tells_its_own_files_from_like_ones(project, name):
     assert (project / name).read_text() == THEIRS[name]
     fedflight.export("p.json", name, force=True)
     first = (project / name).read_text()
-    fedflight.export(small_result({"mission.origin": {"lat": -3, "lon": 8}}), name)
+    fedflight.export(small_result(ON_THE_MAP | {"mission.origin": {"lat": -3, "lon": 8}}), name)
     assert (project / name).read_text() != first
 
 
@@ -84,7 +84,15 @@ def test_a_file_that_the_scenario_names_is_an_input_under_any_name(cli, project,
 
 
 @pytest.mark.parametrize(
-    "name", ["plan.json", "report.html", "mission.plan", *formats.TRAINING_FILES, "checkpoint.safetensors"]
+    "name",
+    [
+        "plan.json",
+        "report.html",
+        "mission.plan",
+        "parameters.params",
+        *formats.TRAINING_FILES,
+        "checkpoint.safetensors",
+    ],
 )
 def test_run_refuses_a_users_file_in_its_folder_before_it_plans(tmp_path, name):
     pytest.importorskip("torch")

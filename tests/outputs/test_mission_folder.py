@@ -9,13 +9,17 @@ from support.small_mission import TEXT, by_hand, small_scenario
 
 import fedflight
 
-ON_THE_MAP = {"mission.origin": {"lat": 46.2, "lon": 7.3}}
+ON_THE_MAP = {"mission.origin": {"lat": 46.2, "lon": 7.3}, "uav.battery": "5000 Wh", "uav.autopilot": "ideal"}
 SUFFIXES = (".plan", ".waypoints", ".kml", ".geojson", ".csv")
 FROM_A_GROUND_STATION = '{"fileType": "Plan", "groundStation": "QGroundControl"}'
 
 
 def names(folder):
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def fenced_plan(stops_m=STOPS_M, radius="20 m"):
+    return server_plan({"airspace.no_fly": [{"centre": {"x": 150, "y": 200}, "radius": radius}]}, stops_m)
 
 
 def another_plan():
@@ -28,13 +32,13 @@ def folder(tmp_path):
     fleet_plan().save(tmp_path / "out" / "plan.json")
     for suffix in SUFFIXES:
         fedflight.export(tmp_path / "out" / "plan.json", tmp_path / "out" / f"mission{suffix}")
-    assert len(names(tmp_path / "out")) == 8
+    assert len(names(tmp_path / "out")) == 10
     return tmp_path / "out"
 
 
 def test_a_new_run_leaves_only_its_own_mission(folder):
     done = fedflight.run(small_scenario(ON_THE_MAP), folder, method=by_hand)
-    assert names(folder) == ["mission.plan", "plan.json", "report.html"]
+    assert names(folder) == ["mission.plan", "parameters.params", "plan.json", "report.html"]
     assert "mission-b.waypoints" in done.warnings[-1]
 
 
@@ -86,7 +90,33 @@ def test_a_mission_of_another_name_goes_only_with_its_own_plan(tmp_path):
     fedflight.export(server_plan(), tmp_path / "north.plan")
     fedflight.export(another_plan(), tmp_path / "south.plan")
     fleet_plan().save(tmp_path / "plan.json")
-    assert names(tmp_path) == ["plan.json", "south.plan"]
+    assert names(tmp_path) == ["parameters.south.params", "plan.json", "south.plan"]
+
+
+def test_a_fence_and_parameters_go_with_their_plan(tmp_path):
+    fenced_plan().save(tmp_path / "plan.json")
+    fedflight.export(fenced_plan(), tmp_path / "mission.waypoints")
+    fedflight.export(fenced_plan([*STOPS_M[:3], (10, 400)]), tmp_path / "south.waypoints")
+    south = ["fence.south.waypoints", "parameters.south.param", "plan.json", "south.waypoints"]
+    assert names(tmp_path) == sorted([*south, "fence.waypoints", "mission.waypoints", "parameters.param"])
+    another_plan().save(tmp_path / "plan.json")
+    assert names(tmp_path) == south
+
+
+@pytest.mark.parametrize(("stem", "fence"), [("mission", "fence.waypoints"), ("farm", "fence.farm.waypoints")])
+def test_an_export_with_no_fence_displaces_the_earlier_fence(tmp_path, stem, fence):
+    fedflight.export(fenced_plan(), tmp_path / f"{stem}.waypoints")
+    fedflight.export(fenced_plan(radius="30 m"), tmp_path / f"{stem}.waypoints")
+    fedflight.export(server_plan(), tmp_path / f"{stem}.waypoints")
+    assert [name for name in names(tmp_path) if "fence" in name] == [f"superseded/1/{fence}"]
+
+
+@pytest.mark.parametrize("name", ["fence.waypoints", "parameters.param"])
+def test_a_pilots_own_fence_or_parameters_are_not_replaced(tmp_path, name):
+    (tmp_path / name).write_text("Mine")
+    with pytest.raises(fedflight.InputError, match=name):
+        fedflight.export(fenced_plan(), tmp_path / "mission.waypoints")
+    assert names(tmp_path) == [name]
 
 
 def test_an_earlier_plans_training_is_not_reported_as_this_ones(folder):
@@ -101,7 +131,7 @@ def test_another_plans_mission_enters_a_folder_only_with_force_and_with_its_plan
         fedflight.export(server_plan(), folder / "mission.waypoints")
     assert names(folder) == before
     fedflight.export(server_plan(), folder / "mission.waypoints", force=True)
-    assert names(folder) == ["mission.waypoints", "plan.json", "superseded/1/plan.json"]
+    assert names(folder) == ["mission.waypoints", "parameters.param", "plan.json", "superseded/1/plan.json"]
     assert fedflight.check(folder / "plan.json").objective == server_plan().objective
     assert (folder / "superseded/1/plan.json").read_bytes() == earlier
 
@@ -110,7 +140,7 @@ def test_with_no_plan_in_the_folder_an_export_displaces_the_earlier_set_of_its_n
     for name in ("farm.plan", "farm.waypoints", "farmyard.plan"):
         fedflight.export(fleet_plan(), tmp_path / name)
     exported = fedflight.export(server_plan(), tmp_path / "farm.plan")
-    assert sorted(path.name for path in tmp_path.glob("*.*")) == ["farm.plan", "farmyard-a_1.plan", "farmyard-b.plan"]
+    assert sorted(path.name for path in tmp_path.glob("farm*")) == ["farm.plan", "farmyard-a_1.plan", "farmyard-b.plan"]
     assert len(names(tmp_path / "superseded")) == 4 and "Moved farm-a_1.plan" in exported.warnings[-1]
 
 

@@ -21,7 +21,14 @@ def server_plan(overrides=None, stops_m=STOPS_M, groups=GROUPS):
         "format": 1,
         "kind": "flying-server",
         "mission": {"rounds": len(groups), "start": {"x": 0, "y": 0}, "origin": ORIGIN, "takeoff_and_landing": True},
-        "uav": {"altitude": "50 m", "speed": "10 m/s", "propulsion": "zeng-2019", "max_power": "40 dBm"},
+        "uav": {
+            "altitude": "50 m",
+            "speed": "10 m/s",
+            "propulsion": "zeng-2019",
+            "max_power": "40 dBm",
+            "battery": "99 Wh",
+            "autopilot": "ideal",
+        },
         "radio": {
             "carrier": "2.4 GHz",
             "bandwidth": "20 MHz",

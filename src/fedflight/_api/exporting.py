@@ -8,7 +8,6 @@ from fedflight._core.storage import StrPath, write_text
 from fedflight._export.files import Exported, export_texts
 from fedflight._files.overrides import Overrides
 from fedflight._missions.loading import ScenarioSource
-from fedflight._missions.solution import timeline_of
 from fedflight._outputs.formats import PAGE, PLAN_FILE
 from fedflight._outputs.guard import writing
 from fedflight._outputs.missions import save_exports
@@ -25,13 +24,15 @@ def export(
 ) -> Exported:
     """Write a plan in the format that `output` ends in: .plan, .waypoints, .geojson, .kml or .csv.
 
-    `autopilot` is "px4" or "ardupilot"; by default the first for .plan and the second for .waypoints. A fleet gives
-    a mission file for each UAV, named after it. The result has `files` and `warnings`. A pilot must review a mission.
+    `autopilot` is "px4" or "ardupilot"; by default the one that the scenario names, or else the first for .plan and
+    the second for .waypoints. A mission is flown in a model first, and refused unless it keeps its reserve, its
+    distance from zones and its separation. It comes with a parameter file, and a fleet gives one mission for each UAV.
+    The result has `files`, missions first, and `warnings`. A pilot must review a mission.
     Without `force`, it replaces only earlier exports.
     """
     with writing(output, force) as outputs:
         loaded, path = load_plan(plan, scenario), Path(output)
-        texts, warnings = export_texts(timeline_of(loaded, "exported"), path, autopilot)
+        texts, warnings = export_texts(loaded, path, autopilot)
         save_exports(outputs, path, loaded, texts)
         return Exported(tuple(texts), warnings + outputs.take_warnings())
 

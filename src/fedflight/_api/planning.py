@@ -1,5 +1,6 @@
 """Planning a mission, and what can be asked of a plan with no more than NumPy: its check and its risks."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -22,6 +23,7 @@ from fedflight._missions.kinds import Method
 from fedflight._missions.loading import ScenarioSource, load_scenario, open_plan
 from fedflight._missions.monte_carlo import Simulation
 from fedflight._missions.solution import Solution
+from fedflight._outputs.formats import MISSIONS
 from fedflight._outputs.guard import writing
 from fedflight._outputs.missions import save_plan
 
@@ -92,7 +94,17 @@ def plan(
 
 
 def check(plan: PlanSource, scenario: ScenarioSource | None = None) -> Verdict:
-    """Score a result, a plan file or a mapping of decisions, and list every limit that it breaks."""
+    """Score a result, a plan file or a mapping of decisions, and list every limit that it breaks.
+
+    It also takes a .plan or .waypoints mission from any ground station, and flies it with the drone, wind and airspace
+    of `scenario`. That verdict has `duration_s` and `energy_j` too.
+    """
+    if isinstance(plan, str | os.PathLike) and Path(plan).suffix.lower() in MISSIONS:
+        from fedflight._export.checking import check_mission  # Shapely is slow to import.
+
+        if scenario is None:
+            raise InputError(f"{plan}: a mission file does not describe its drone. Name a scenario with --scenario.")
+        return check_mission(Path(plan), load_scenario(scenario))
     return load_plan(plan, scenario).verdict
 
 

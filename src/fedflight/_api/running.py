@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING
 
 from fedflight._api.planning import Result, load_plan, plan
 from fedflight._api.training import claim_training_files, named_inputs, unless_named
+from fedflight._core.errors import FedflightError
 from fedflight._core.scenario import Scenario
 from fedflight._core.search import DEFAULT_GAP, Progress
 from fedflight._core.storage import StrPath, write_text
-from fedflight._export.files import export_texts, mission_paths
-from fedflight._export.mission import MissionTooLong
+from fedflight._export.files import export_texts
+from fedflight._export.names import mission_paths, parameter_paths
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._missions.kinds import Method
 from fedflight._missions.learning import dataset_for, federation_for, require_torch
 from fedflight._missions.loading import ScenarioSource, load_scenario
 from fedflight._missions.solution import require_feasible
-from fedflight._outputs.formats import MISSIONS, PAGE, PLAN, PLAN_FILE
+from fedflight._outputs.formats import EXPORTS, PAGE, PLAN, PLAN_FILE
 from fedflight._outputs.guard import writing
 from fedflight._outputs.missions import save_plan
 from fedflight._report.mission_page import mission_page
@@ -57,7 +58,8 @@ def run(
 ) -> Run:
     """Write `plan.json` and `report.html` into the folder `output`.
 
-    It also trains if the scenario has a [training] table, and writes `mission.plan` if its sites are geographic.
+    It also trains if the scenario has a [training] table, and writes `mission.plan` with its parameters if its sites
+    are geographic. A mission that `export` would refuse is left out, and a warning says why.
     Without `force`, it replaces only earlier outputs of the same kinds.
     """
     folder = Path(output)
@@ -69,7 +71,7 @@ def run(
             dataset = dataset_for(loaded)
         outputs.claim_all(folder, {PLAN_FILE: PLAN, _PAGE_FILE: PAGE})
         for path in _expected_missions(loaded, folder):
-            outputs.claim(path, MISSIONS[path.suffix])
+            outputs.claim(path, EXPORTS[path.suffix])
         checkpoint = claim_training_files(outputs, folder) if loaded.training else None
 
         result = plan(loaded, method, seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=on_progress)
@@ -109,14 +111,14 @@ def _expected_missions(scenario: Scenario, folder: Path) -> tuple[Path, ...]:
     if scenario.mission.origin is None:
         return ()
     ids = list(scenario.uavs.ids) if isinstance(scenario, FleetScenario) else ["server"]
-    return mission_paths(folder / _MISSION_FILE, ids)
+    return mission_paths(folder / _MISSION_FILE, ids) + parameter_paths(folder / _MISSION_FILE, ids[:1])
 
 
 def _mission_texts(result: Result, folder: Path) -> tuple[dict[Path, str], tuple[str, ...]]:
-    """A mission that is too long for the autopilot costs a warning, and not the plan and its training."""
+    """A mission that cannot be exported costs a warning, and not the plan and its training."""
     if not (result.timeline.origin and result.timeline.flights):
         return {}, ()
     try:
-        return export_texts(result.timeline, folder / _MISSION_FILE)
-    except MissionTooLong as error:
+        return export_texts(result, folder / _MISSION_FILE)
+    except FedflightError as error:
         return {}, (f"No mission file was written. {error}",)

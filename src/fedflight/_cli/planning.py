@@ -13,11 +13,11 @@ import fedflight
 from fedflight._cli import options, output
 from fedflight._cli.training import describe_training, training_summary
 from fedflight._core.errors import InputError
-from fedflight._outputs.formats import PLAN
+from fedflight._outputs.formats import MISSIONS, PLAN
 from fedflight._outputs.guard import writing
 
 if TYPE_CHECKING:
-    from fedflight import Result, Scenario
+    from fedflight import Result, Scenario, Verdict
     from fedflight._core.search import Progress
 
 _COLUMN_HELP = 'Say which column of the site file holds what, like --column lat="GPS north". Repeatable.'
@@ -74,27 +74,42 @@ def plan(
             )
         if result.feasible:
             save_plan(outputs, file, result)
-    summary = result.summary() | _verdict_summary(result) | {"plan": file if result.feasible else None}
+    summary = result.summary() | _verdict_summary(result.verdict) | {"plan": file if result.feasible else None}
     output.finish(as_json, summary, _describe(result))
     output.say(f"Wrote {file}." if result.feasible else "No feasible plan was found, so none was written.")
     return int(not result.feasible)
 
 
 def check(
-    plan: options.PlanFile,
+    plan: Annotated[Path, Parameter(help="A plan, in JSON; or with --scenario, a .plan or .waypoints mission.")],
     /,
     *,
     scenario: options.OtherScenario = None,
     assignments: options.Assignments = None,
     as_json: options.AsJson = False,
 ) -> int:
-    """Score anyone's plan, and list every limit that it breaks."""
+    """Score anyone's plan, or fly any mission file, and list every limit that it breaks."""
+    if plan.suffix.lower() in MISSIONS:
+        return _check_mission(plan, scenario, assignments, as_json)
     loaded = fedflight.load_plan(plan, scenario, options.overrides_from(assignments))
     # A stored bound is the file's own claim, which scoring the decisions does not confirm.
     result = replace(loaded, _bound=None, stop_reason=None, notes=())
-    summary = {"objective": result.objective, "unit": result.verdict.unit} | _verdict_summary(result)
+    summary = {"objective": result.objective, "unit": result.verdict.unit} | _verdict_summary(result.verdict)
     output.finish(as_json, summary, _describe(result))
     return int(not result.feasible)
+
+
+def _check_mission(mission: Path, scenario: Path | None, assignments: list[str] | None, as_json: bool) -> int:
+    from fedflight._export.checking import MissionVerdict
+
+    verdict = fedflight.check(
+        mission, scenario and fedflight.load_scenario(scenario, options.overrides_from(assignments))
+    )
+    assert isinstance(verdict, MissionVerdict)
+    summary = {"duration_s": verdict.duration_s, "energy_j": verdict.energy_j} | _verdict_summary(verdict)
+    cost = f"{verdict.duration_s:,.1f} s and {verdict.energy_j:,.0f} J ({verdict.energy_j / 3600:,.1f} Wh)"
+    output.finish(as_json, summary, "\n".join(_verdict_lines(verdict, cost) + _warning_lines(verdict)))
+    return int(not verdict.feasible)
 
 
 def run(
@@ -126,7 +141,7 @@ def run(
             force=force,
             on_progress=show,
         )
-    summary, text = done.result.summary() | _verdict_summary(done.result), _describe(done.result)
+    summary, text = done.result.summary() | _verdict_summary(done.result.verdict), _describe(done.result)
     summary |= {"warnings": [*summary["warnings"], *done.warnings], "files": done.files}
     if done.history:
         summary["training"] = training_summary(done.history.record)
@@ -152,27 +167,33 @@ def _search_display(scenario: "Scenario") -> Iterator[Callable[["Progress"], Non
         yield show
 
 
-def _verdict_summary(result: "Result") -> dict[str, Any]:
-    violations = [asdict(violation) for violation in result.violations]
-    return {"feasible": result.feasible, "violations": violations, "warnings": result.verdict.warnings}
+def _verdict_summary(verdict: "Verdict") -> dict[str, Any]:
+    violations = [asdict(violation) for violation in verdict.violations]
+    return {"feasible": verdict.feasible, "violations": violations, "warnings": verdict.warnings}
+
+
+def _verdict_lines(verdict: "Verdict", cost: str) -> list[str]:
+    if not (count := len(verdict.violations)):
+        return [f"Feasible: {cost}."]
+    heading = f"Infeasible: {cost}, with {count} violation{'s' * (count > 1)}."
+    return [heading, *(f"  {violation}" for violation in verdict.violations)]
+
+
+def _warning_lines(verdict: "Verdict") -> list[str]:
+    return [f"Warning: {warning}" for warning in verdict.warnings]
 
 
 def _describe(result: "Result") -> str:
     """The plan's cost and its gap, or every limit that it breaks."""
     from fedflight._missions.kinds import kind_of
 
-    unit, count = result.verdict.unit, len(result.violations)
-    cost = f"{kind_of(result.scenario).objective} {result.objective:,.2f} {unit}"
-    if count:
-        lines = [f"Infeasible: {cost}, with {count} violation{'s' * (count > 1)}."]
-        lines += [f"  {violation}" for violation in result.violations]
-    else:
-        lines = [f"Feasible: {cost}."]
-        if result.gap is not None:
-            lines.append(f"No plan is below {result.lower_bound:,.2f} {unit}: a gap of {100 * result.gap:.3g}%.")
+    unit = result.verdict.unit
+    lines = _verdict_lines(result.verdict, f"{kind_of(result.scenario).objective} {result.objective:,.2f} {unit}")
+    if result.gap is not None:
+        lines.append(f"No plan is below {result.lower_bound:,.2f} {unit}: a gap of {100 * result.gap:.3g}%.")
     if result.stop_reason in ("interrupted", "time limit"):
         lines.append(f"The search was cut short ({result.stop_reason}); this is the best checked plan by then.")
-    return "\n".join([*lines, *result.notes, *(f"Warning: {warning}" for warning in result.verdict.warnings)])
+    return "\n".join([*lines, *result.notes, *_warning_lines(result.verdict)])
 
 
 def _by_key(columns: list[str]) -> dict[str, str]:

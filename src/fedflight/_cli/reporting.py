@@ -13,7 +13,7 @@ from fedflight._core.errors import InputError
 if TYPE_CHECKING:
     from fedflight._missions.monte_carlo import Simulation, Spread
 
-_AUTOPILOT_HELP = "px4 or ardupilot. By default px4 for .plan, and ardupilot for .waypoints."
+_AUTOPILOT_HELP = "px4 or ardupilot. By default the scenario's; or px4 for .plan, and ardupilot for .waypoints."
 
 
 def export(

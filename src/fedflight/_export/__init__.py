@@ -1,1 +1,1 @@
-"""Mission, map and schedule files, made from a timeline alone."""
+"""Mission, map and schedule files: writing them from a plan, and flying a mission file from anywhere."""

@@ -1,55 +1,66 @@
-"""Chooses the format by the file's suffix, refuses what cannot be exported, and gives the text of each file."""
+"""Gives the text of each file of an export. It flies a mission's text first, and refuses one that is not safe."""
 
-import re
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import shapely
 
-from fedflight._core.errors import InputError, did_you_mean
+from fedflight._core.errors import FedflightError, InputError, did_you_mean
+from fedflight._core.geography import to_degrees
 from fedflight._core.places import Origin
+from fedflight._core.scenario import Scenario
 from fedflight._core.storage import csv_text
-from fedflight._export import ground_stations, maps, schedule
-from fedflight._export.mission import AUTOPILOTS, Autopilot, Mission, build_mission
-from fedflight._plans.timeline import Timeline
+from fedflight._core.verdict import Violation
+from fedflight._export import ground_stations, maps, names, schedule
+from fedflight._export.checking import BATTERY, MAX_REACH_M, READERS, in_metres, judge
+from fedflight._export.fences import CLEARANCE_M, Area, areas_of, fit_fence
+from fedflight._export.firmware import FIRMWARES, limits_on
+from fedflight._export.flying import Flown, fly
+from fedflight._export.mission import DEGREE_DIGITS, build_mission
+from fedflight._fleet.scenario import FleetScenario
+from fedflight._flying_server.scenario import FlyingServerScenario
+from fedflight._missions.solution import Solution, timeline_of
+from fedflight._physics.autopilot import Autopilot, real_autopilot
+from fedflight._plans.timeline import Flight, Timeline
 
-# By suffix: the writer, and the autopilot that the format's usual ground station flies.
+# By suffix: the writers of a mission and of its parameters, and the firmware that their ground station usually flies.
 _MISSION_FORMATS = {
-    ".plan": (ground_stations.plan_text, "px4"),
-    ".waypoints": (ground_stations.waypoints_text, "ardupilot"),
+    ".plan": (ground_stations.plan_text, ground_stations.params_text, "px4"),
+    ".waypoints": (ground_stations.waypoints_text, ground_stations.param_text, "ardupilot"),
 }
 _MAP_FORMATS = {".geojson": maps.geojson_text, ".kml": maps.kml_text}
 _SUFFIXES = (*_MISSION_FORMATS, *_MAP_FORMATS, ".csv")
-_MAX_REACH_M = 500_000.0
-_LONGEST_TAG = 40
-_SAFE_CLEARANCE_M = 2.0
+# The timing model's own error is about this.
+_ON_TIME = 0.02
+
+Texts = dict[Path, str]
 
 
 @dataclass(frozen=True)
 class Exported:
-    """The files written, and what a pilot should know of how they differ from the plan."""
+    """The files written, missions first, and what a pilot should know of how they differ from the plan."""
 
     files: tuple[Path, ...]
     warnings: tuple[str, ...] = ()
 
 
-def export_texts(
-    timeline: Timeline, path: Path, autopilot: str | None = None
-) -> tuple[dict[Path, str], tuple[str, ...]]:
-    """The text of each file, and warnings. Raises `MissionTooLong` for a mission past the autopilot's items."""
+def export_texts(plan: Solution, path: Path, autopilot: str | None = None) -> tuple[Texts, tuple[str, ...]]:
+    """The text of each file, and warnings."""
+    timeline = timeline_of(plan, "exported")
     suffix, name = path.suffix.lower(), autopilot and autopilot.strip().lower()
     if suffix not in _SUFFIXES:
         raise InputError(f"{path}: the suffix chooses the format. Use one of: {', '.join(_SUFFIXES)}.")
-    if name and name not in AUTOPILOTS:
-        raise InputError(f'"{autopilot}" is not a known autopilot. {did_you_mean(name, AUTOPILOTS)}')
+    if name and name not in FIRMWARES:
+        raise InputError(f'"{autopilot}" is not a known autopilot. {did_you_mean(name, FIRMWARES)}')
     if not timeline.flights:
         raise InputError(
             "A plan on the link clock has no path that a drone could fly, so it cannot be exported. "
             'Set mission.clock = "mission", give the UAVs a battery and propulsion, and plan again.'
         )
     if suffix in _MISSION_FORMATS:
-        return _mission_texts(timeline, path, AUTOPILOTS[name or _MISSION_FORMATS[suffix][1]])
+        firmwares = [name or named or _MISSION_FORMATS[suffix][2] for named in _named_autopilots(plan.scenario)]
+        return _mission_texts(timeline, path, firmwares)
     if suffix in _MAP_FORMATS or timeline.origin:
         _require_origin(timeline)
     if suffix in _MAP_FORMATS:
@@ -57,12 +68,11 @@ def export_texts(
     return {path: csv_text(schedule.HEADER, schedule.schedule_rows(timeline))}, ()
 
 
-def _mission_texts(timeline: Timeline, path: Path, autopilot: Autopilot) -> tuple[dict[Path, str], tuple[str, ...]]:
-    origin, suffix = _require_origin(timeline), path.suffix.lower()
-    missions = [build_mission(own, origin, autopilot, keep_schedule=timeline.has_base) for own in timeline.flights]
-    paths = mission_paths(path, [flight.id for flight in timeline.flights])
-    texts = [_MISSION_FORMATS[suffix][0](mission, timeline) for mission in missions]
-    return dict(zip(paths, texts, strict=True)), _warnings(timeline, missions, suffix)
+def _named_autopilots(scenario: Scenario) -> list[str | None]:
+    """For each UAV, the real autopilot that the scenario names."""
+    assert isinstance(scenario, FlyingServerScenario | FleetScenario)
+    choices = scenario.uavs.each("autopilot") if isinstance(scenario, FleetScenario) else [scenario.uav.autopilot]
+    return [own.name if own else None for own in map(real_autopilot, choices)]
 
 
 def _require_origin(timeline: Timeline) -> Origin:
@@ -73,7 +83,7 @@ def _require_origin(timeline: Timeline) -> Origin:
             "or name the site file's crs. A .csv schedule needs no origin."
         )
     reach_m = max(np.hypot(*flight.trajectory.ground_track_m.T).max() for flight in timeline.flights)
-    if reach_m > _MAX_REACH_M:
+    if reach_m > MAX_REACH_M:
         raise InputError(
             f"The path lies {reach_m / 1e3:.0f} km from mission.origin, so its metres must be those of a map grid. "
             'Name that beside the site file, like crs = "EPSG:32611", and plan again.'
@@ -81,45 +91,100 @@ def _require_origin(timeline: Timeline) -> Origin:
     return timeline.origin
 
 
-def mission_paths(path: Path, ids: list[str]) -> tuple[Path, ...]:
-    """Several UAVs get a file each, tagged by id; and by number too if two ids would give one name."""
-    if len(ids) == 1:
-        return (path,)
-    tags = [re.sub(r"[^\w-]+", "_", name)[:_LONGEST_TAG] for name in ids]
-    if len({tag.casefold() for tag in tags}) < len(tags):
-        tags = [f"{number}-{tag}" for number, tag in enumerate(tags, 1)]
-    return tuple(path.with_stem(f"{path.stem}-{tag}") for tag in tags)
-
-
-def _warnings(timeline: Timeline, missions: list[Mission], suffix: str) -> tuple[str, ...]:
-    warnings = []
-    if late_s := max(mission.route.late_s for mission in missions):
-        name = missions[0].autopilot.name
-        warnings.append(
-            f"{name} holds for whole seconds, so holds are rounded up, and a UAV runs up to {late_s:.1f} s late."
-        )
-    if len(missions) > 1:
-        warnings.append(
-            "Mission files hold no clock: start all the UAVs together. Turns, climbs and gusts will move them off "
-            "the plan's timing, so rely on altitude, not timing, to keep them apart."
-        )
-    if suffix == ".waypoints" and not timeline.airspace.is_open:
-        warnings.append("A .waypoints file holds no fence and no zones. The path keeps to them; a .plan file has them.")
-    if suffix == ".plan" and _clearance_m(timeline) < _SAFE_CLEARANCE_M:
-        warnings.append(
-            f"The path passes within {_SAFE_CLEARANCE_M:g} m of a zone or the fence, which may count as a breach. "
-            "Raise airspace.margin, and plan again."
-        )
-    if not any(flight.aircraft.takeoff_s for flight in timeline.flights):
-        warnings.append("The plan leaves out the cost of take-off and landing. Set mission.takeoff_and_landing = true.")
-    return tuple(warnings)
-
-
-def _clearance_m(timeline: Timeline) -> float:
-    edges = [
-        shapely.LinearRing(outline.corners_m)
-        for outline in (*timeline.airspace.zones, timeline.airspace.boundary)
-        if outline
+def _mission_texts(timeline: Timeline, path: Path, firmwares: list[str]) -> tuple[Texts, tuple[str, ...]]:
+    origin, suffix = _require_origin(timeline), path.suffix.lower()
+    write_mission, write_parameters, _ = _MISSION_FORMATS[suffix]
+    trials = [
+        _Trial(timeline, flight, limits_on(name, flight.aircraft.autopilot), origin, suffix)
+        for flight, name in zip(timeline.flights, firmwares, strict=True)
     ]
-    paths = shapely.MultiLineString([flight.trajectory.ground_track_m for flight in timeline.flights])
-    return float(np.min(shapely.distance(paths, edges), initial=np.inf))
+    flights = [trial.fly() for trial in trials]
+
+    paths = np.concatenate([flown.paths()[0] for flown in flights])
+    areas, warnings = fit_fence(timeline.airspace, paths, [FIRMWARES[name] for name in sorted(set(firmwares))])
+    fence = tuple(_in_degrees(area, origin) for area in areas)
+    if warnings:
+        for trial in trials:
+            trial.fly(fence)
+
+    ids = [flight.id for flight in timeline.flights]
+    missions = [write_mission(replace(trial.mission, fence=fence)) for trial in trials]
+    texts = dict(zip(names.mission_paths(path, ids), missions, strict=True))
+    if fence and suffix == ".waypoints":
+        texts[names.fence_path(path)] = ground_stations.fence_text(fence)
+    parameters = [
+        write_parameters(FIRMWARES[name].parameters(trial.autopilot, trial.top_speed_mps, bool(fence)))
+        for name, trial in zip(firmwares, trials, strict=True)
+    ]
+    owners = ids if len(set(parameters)) > 1 else ids[:1]
+    texts |= zip(names.parameter_paths(path, owners), parameters, strict=False)
+    return texts, (*warnings, *_timing_warnings(timeline, flights))
+
+
+def _in_degrees(area: Area, origin: Origin) -> Area:
+    points = to_degrees(area.points, origin).round(DEGREE_DIGITS)
+    return replace(area, points=points, radius_m=math.ceil(round(1000 * area.radius_m, 6)) / 1000)
+
+
+class _Trial:
+    """One UAV's mission, and its trial flight."""
+
+    def __init__(self, timeline: Timeline, flight: Flight, autopilot: Autopilot, origin: Origin, suffix: str) -> None:
+        self._flight, self._origin, self._suffix = flight, origin, suffix
+        self._airspace, self._table = timeline.airspace, "uavs" if timeline.has_base else "uav"
+        self.autopilot, self._firmware = autopilot, FIRMWARES[autopilot.name]
+        if math.isinf(flight.aircraft.usable_j):
+            raise InputError(
+                "A mission needs a battery, or nothing shows that the drone gets home. "
+                'Give it in the scenario, or like --set uav.battery="99 Wh".'
+            )
+        self.mission = build_mission(flight, origin, autopilot)
+        self._require_room()
+
+    @property
+    def top_speed_mps(self) -> float:
+        """In whole metres a second, so that like UAVs share their parameters."""
+        return min(math.ceil(max(self.mission.top_speed_mps, 1)), self.autopilot.speed_cap_mps)
+
+    def fly(self, fence: tuple[Area, ...] = ()) -> Flown:
+        """Read the mission's own text back and fly it, as `check` would. Raises FedflightError unless it is safe."""
+        flight, text = self._flight, _MISSION_FORMATS[self._suffix][0](self.mission)
+        flown = fly(READERS[self._suffix](text), flight.aircraft, self.autopilot, self._origin)
+        payload_j = flight.energy_j - float(flight.aircraft.energy_j(flight.trajectory).sum())
+        areas, stored = areas_of(self._airspace), in_metres(fence, self._origin)
+        if violations := judge(flown, areas, self._airspace, stored, payload_j=payload_j).violations:
+            raise FedflightError(f"As {self._firmware.name} flies it, {flight.id} {self._fault(violations[0], flown)}")
+        return flown
+
+    def _fault(self, violation: Violation, flown: Flown) -> str:
+        if violation.limit != BATTERY:
+            margin_m = CLEARANCE_M + self.autopilot.waypoint_radius_m
+            return (
+                f"is not safe: its {violation.limit} is {violation.value:.1f} m, and must be {violation.allowed:g} m. "
+                f'Corners are cut, so set airspace.margin = "{margin_m:g} m" or more, and plan again.'
+            )
+        return (
+            f"takes {flown.trajectory.end_s:.0f} s and {violation.value / 3600:.1f} Wh, which is "
+            f"{violation.amount / 3600:.2g} Wh into its reserve. Give it a larger {self._table}.battery; or plan again "
+            f'with {self._table}.autopilot = "{self.autopilot.name}" and mission.takeoff_and_landing = true.'
+        )
+
+    def _require_room(self) -> None:
+        count, firmware = len(self.mission.items) + 1, self._firmware
+        if count > firmware.max_items:
+            roomier = [f"use --autopilot {key}, " for key, other in FIRMWARES.items() if count < other.max_items]
+            raise InputError(
+                f"The mission of {self._flight.id} has {count} items, and {firmware.name} holds {firmware.max_items}. "
+                f"Each stop, corner and change of speed is one. To fit it, {''.join(roomier)}plan with fewer "
+                "mission.rounds, or split the site among several missions."
+            )
+
+
+def _timing_warnings(timeline: Timeline, flights: list[Flown]) -> list[str]:
+    planned_s, flown_s = timeline.duration_s, max(flown.trajectory.end_s for flown in flights)
+    if abs(flown_s - planned_s) <= _ON_TIME * planned_s:
+        return []
+    return [
+        f"The mission takes {flown_s:.0f} s as flown, and {planned_s:.0f} s as planned. For the two to agree, "
+        "plan with the autopilot that flies it, and with mission.takeoff_and_landing = true."
+    ]

@@ -16,7 +16,7 @@ from fedflight._core.arrays import Array
 from fedflight._core.geography import to_degrees
 from fedflight._core.places import Origin
 from fedflight._export.mission import DEGREE_DIGITS
-from fedflight._export.route import exact_route
+from fedflight._export.route import route_of
 from fedflight._physics.airspace import Outline
 from fedflight._plans.timeline import Flight, Timeline
 
@@ -75,7 +75,7 @@ def kml_text(timeline: Timeline) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 
 
-def anticlockwise_degrees(outline: Outline, origin: Origin) -> list[list[float]]:
+def _anticlockwise_degrees(outline: Outline, origin: Origin) -> list[list[float]]:
     """The corners' latitudes and longitudes, with the first not repeated."""
     corners_m = outline.corners_m if shapely.LinearRing(outline.corners_m).is_ccw else outline.corners_m[::-1]
     return to_degrees(corners_m, origin).round(DEGREE_DIGITS).tolist()
@@ -94,13 +94,13 @@ def _shapes(timeline: Timeline) -> Iterator[_Shape]:
             yield _Shape("device", client.id, "Point", [place], {"rounds": count})
     for role, outlines in (("no-fly", timeline.airspace.zones), ("fence", [fence] if fence else [])):
         for outline in outlines:
-            ring = [[lon, lat] for lat, lon in anticlockwise_degrees(outline, origin)]
+            ring = [[lon, lat] for lat, lon in _anticlockwise_degrees(outline, origin)]
             yield _Shape(role, outline.id, "Polygon", [*ring, ring[0]], {})
 
 
 def _flight(flight: Flight, origin: Origin) -> Iterator[_Shape]:
-    waypoints, height = exact_route(flight.trajectory).waypoints, {"altitude_m": flight.aircraft.altitude_m}
-    places = _lon_lat(np.array([waypoint.position_m for waypoint in waypoints]), origin)
+    waypoints, height = route_of(flight), {"altitude_m": flight.aircraft.altitude_m}
+    places = _lon_lat(np.array([waypoint.position_m[:2] for waypoint in waypoints]), origin)
     yield _Shape("home", f"{flight.id} home", "Point", places[:1], {})
     if len(places) > 1:
         yield _Shape("path", flight.id, "LineString", places, height | {"energy_j": round(flight.energy_j, 1)})

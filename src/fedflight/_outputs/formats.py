@@ -86,7 +86,10 @@ MISSIONS = {
         "a mission that fedflight exported", rb"QGC WPL 110\n(?:(?:\d+\t){4}(?:-?\d+\.\d{8}\t){7}1\n)+\Z"
     ),
 }
-EXPORTS = MISSIONS | {
+_PARAMETERS = _starting("parameters that fedflight exported", rb"# Parameters that fedflight wrote for a mission\n")
+# What goes to a vehicle. A fence file is a .waypoints too.
+FLIGHT_FILES = MISSIONS | {".params": _PARAMETERS, ".param": _PARAMETERS}
+EXPORTS = FLIGHT_FILES | {
     ".geojson": _starting(
         "a map that fedflight exported",
         rb'\{"type": "FeatureCollection", "features": \[\n\{"type": "Feature", "properties": \{"role": "',

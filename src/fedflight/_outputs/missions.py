@@ -12,10 +12,11 @@ from pathlib import Path
 
 from fedflight._core.errors import FedflightError, InputError
 from fedflight._core.storage import replacing
+from fedflight._export.names import USUAL_STEM, mission_suffix, served_stem
 from fedflight._files.plan_file import write_plan
 from fedflight._missions.loading import open_plan
-from fedflight._missions.solution import Solution, require_feasible, timeline_of
-from fedflight._outputs.formats import EXPORTS, MISSIONS, PLAN, PLAN_FILE, RECORD
+from fedflight._missions.solution import Solution, require_feasible
+from fedflight._outputs.formats import EXPORTS, FLIGHT_FILES, MISSIONS, PLAN, PLAN_FILE, RECORD
 from fedflight._outputs.guard import Outputs, exports_in, listed
 from fedflight._training.record import RECORD_FILE
 
@@ -81,8 +82,12 @@ def _clear_for_plan(outputs: Outputs, plan_file: Path, plan: Solution, exports: 
         return
     belongs, belonged = _exported_by(plan), _exported_by(earlier)
     # A mission under another name may be of another plan in this folder.
-    ours = [file for file in others if _is_named_mission(file) or (file.suffix.lower() in MISSIONS and belonged(file))]
+    ours = [file for file in others if _is_named_mission(file) or (_is_mission(file) and belonged(file))]
     stale = [file for file in ours if not belongs(file)]
+    # Plans often have the same fence or parameters, so those files go when their missions do.
+    staying = [file for file in [*others, *exports] if file not in stale]
+    orphans = [file for file in others if _serves_any(file, stale) and not _serves_any(file, staying)]
+    stale = sorted({*stale, *orphans}, key=lambda file: (not _is_mission(file), file))
     untouched = [file for file in stale if belonged(file)]
     _remove(outputs, untouched)
     _set_aside(outputs, [file for file in stale if file not in untouched] + [record] * (has_record and not is_same))
@@ -109,12 +114,26 @@ def _places(path: Path) -> list[Path]:
 
 
 def _is_named_mission(path: Path) -> bool:
-    return path.name.lower().startswith("mission")
+    """Whether a file is named mission*, or is the fence or the parameters of one that is."""
+    return (served_stem(path) or path.name).lower().startswith(USUAL_STEM)
+
+
+def _is_mission(file: Path) -> bool:
+    return file.suffix.lower() in MISSIONS and not served_stem(file)
+
+
+def _serves_any(file: Path, files: list[Path]) -> bool:
+    """Whether `file` is the fence or the parameters of a mission among `files`, in the same ground station's form."""
+    stem, suffix = served_stem(file), mission_suffix(file.suffix)
+    return bool(
+        stem and any(_is_mission(own) and _is_in_set(own, stem) for own in files if own.suffix.lower() == suffix)
+    )
 
 
 def _is_in_set(file: Path, stem: str) -> bool:
     """Whether exporting a mission as `stem` could have written `file`, for one UAV or for one of several."""
-    return file.suffix.lower() in MISSIONS and (file.stem == stem or file.stem.startswith(f"{stem}-"))
+    own = served_stem(file) or file.stem
+    return file.suffix.lower() in FLIGHT_FILES and (own == stem or own.startswith(f"{stem}-"))
 
 
 def _missions_by_name(folder: Path) -> list[Path]:
@@ -158,13 +177,14 @@ def _exported_by(*plans: Solution | None) -> Callable[[Path], bool]:
     @cache
     def contents(suffix: str) -> set[bytes]:
         from fedflight._export.files import export_texts  # Shapely is slow to import, and saving seldom needs it.
-        from fedflight._export.mission import AUTOPILOTS
+        from fedflight._export.firmware import FIRMWARES
 
+        asked = mission_suffix(suffix)
         found: set[bytes] = set()
         for plan in filter(None, plans):
-            for autopilot in AUTOPILOTS if suffix in MISSIONS else [None]:
+            for autopilot in [None, *FIRMWARES] if asked in MISSIONS else [None]:
                 with suppress(FedflightError):
-                    texts, _ = export_texts(timeline_of(plan, "exported"), Path(f"mission{suffix}"), autopilot)
+                    texts, _ = export_texts(plan, Path(USUAL_STEM + asked), autopilot)
                     found |= {text.encode() for text in texts.values()}
         return found
 

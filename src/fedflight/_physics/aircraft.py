@@ -186,7 +186,16 @@ class Aircraft:
         if self.autopilot:
             # A ramp is as good as half its time at rest, and half at speed.
             power_w += (self.hover_power_w - power_w) * (1 - trajectory.steady_share)
+            power_w = self._on_slopes_w(power_w, trajectory, self.autopilot)
         return power_w * trajectory.durations_s
+
+    def _on_slopes_w(self, level_w: Array, trajectory: Trajectory, autopilot: Autopilot) -> Array:
+        """A slope changes the power as a take-off or a landing does, in proportion to its vertical speed."""
+        rise_m = trajectory.steps_m[:, 2] * (trajectory.activity == Activity.CRUISE)
+        rate_mps, still_w = rise_m / np.maximum(trajectory.durations_s, 1e-300), float(self.power_w(0.0))
+        climbing = np.maximum(rate_mps / autopilot.climb_speed_mps, 0)
+        descending = np.clip(-rate_mps / autopilot.descent_speed_mps, 0, 1)
+        return level_w * (1 + descending * (self.descent_w / still_w - 1)) + climbing * (self.climb_w - still_w)
 
 
 def mean_speed_mps(points_m: Array, durations_s: Array) -> Array:

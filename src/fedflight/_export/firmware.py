@@ -1,0 +1,124 @@
+"""What sets PX4 and ArduPilot apart in a mission: their storage, their stock settings and their parameters.
+
+The names, units and figures are those in the source of ArduCopter 4.6 and of PX4.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from fedflight._physics.autopilot import Autopilot, stock_autopilot
+
+_CM_PER_M = 100
+_POLYGONS_AND_CIRCLES = 4  # The other bits of FENCE_TYPE add a 100 m ceiling and a 300 m circle round the home.
+_HOLD_AT_THE_FENCE = 2
+
+
+class Type(IntEnum):
+    """MAVLink's MAV_PARAM_TYPE."""
+
+    INT8 = 2
+    INT16 = 4
+    INT32 = 6
+    FLOAT = 9
+
+
+class Parameter(NamedTuple):
+    name: str
+    value: float
+    type: Type = Type.FLOAT
+
+
+@dataclass(frozen=True)
+class Firmware:
+    """`code` is MAVLink's MAV_AUTOPILOT, and `unset` is what an item's parameter with no value holds.
+
+    `fence_size` is the share of `fence_room` that a polygon of so many corners takes. A circle counts as one corner.
+    `parameters` takes the limits to fly by, the mission's top speed, and whether it has a fence.
+    """
+
+    name: str
+    code: int
+    unset: float | None
+    max_items: int
+    fence_room: int
+    fence_unit: str
+    fence_size: Callable[[int], int]
+    cruise_mps: float
+    return_altitude_m: float
+    return_hold_s: float
+    parameters: Callable[[Autopilot, float, bool], list[Parameter]]
+
+
+def _ardupilot_parameters(limits: Autopilot, top_mps: float, has_fence: bool) -> list[Parameter]:
+    fence = [Parameter("FENCE_TYPE", _POLYGONS_AND_CIRCLES, Type.INT8), Parameter("FENCE_ENABLE", 1, Type.INT8)]
+    return fence * has_fence + [
+        Parameter("WPNAV_SPEED", _CM_PER_M * top_mps),
+        Parameter("WPNAV_ACCEL", _CM_PER_M * limits.acceleration_mps2),
+        Parameter("WPNAV_ACCEL_Z", _CM_PER_M * limits.vertical_acceleration_mps2),
+        Parameter("WPNAV_JERK", limits.jerk_mps3),
+        Parameter("WPNAV_RADIUS", _CM_PER_M * limits.waypoint_radius_m),
+        Parameter("WPNAV_SPEED_UP", _CM_PER_M * limits.climb_speed_mps),
+        Parameter("WPNAV_SPEED_DN", _CM_PER_M * limits.descent_speed_mps),
+        Parameter("LAND_SPEED_HIGH", round(_CM_PER_M * limits.descent_speed_mps), Type.INT16),
+        Parameter("LAND_SPEED", round(_CM_PER_M * limits.landing_speed_mps), Type.INT16),
+        Parameter("LAND_ALT_LOW", round(_CM_PER_M * limits.landing_height_m), Type.INT16),
+    ]
+
+
+def _px4_parameters(limits: Autopilot, top_mps: float, has_fence: bool) -> list[Parameter]:
+    return [Parameter("GF_ACTION", _HOLD_AT_THE_FENCE, Type.INT32)] * has_fence + [
+        Parameter("MPC_XY_VEL_MAX", limits.max_ground_speed_mps or top_mps),
+        Parameter("MPC_ACC_HOR", limits.acceleration_mps2),
+        Parameter("MPC_JERK_AUTO", limits.jerk_mps3),
+        Parameter("NAV_ACC_RAD", limits.waypoint_radius_m),
+        Parameter("MPC_TKO_SPEED", limits.climb_speed_mps),
+        Parameter("MPC_Z_V_AUTO_DN", limits.descent_speed_mps),
+        Parameter("MPC_LAND_SPEED", limits.landing_speed_mps),
+        Parameter("MPC_LAND_ALT2", limits.landing_height_m),
+    ]
+
+
+FIRMWARES = {
+    "px4": Firmware(
+        "PX4",
+        code=12,
+        unset=None,
+        max_items=500,
+        fence_room=64,
+        fence_unit="points",
+        fence_size=lambda corners: corners,
+        cruise_mps=5.0,
+        return_altitude_m=30.0,
+        return_hold_s=0.0,
+        parameters=_px4_parameters,
+    ),
+    "ardupilot": Firmware(
+        "ArduPilot",
+        code=3,
+        unset=0,
+        max_items=650,
+        fence_room=556,  # Of 560 bytes, the header takes four.
+        fence_unit="bytes",
+        fence_size=lambda corners: 13 if corners == 1 else 2 + 8 * corners,
+        cruise_mps=10.0,
+        return_altitude_m=15.0,
+        return_hold_s=5.0,
+        parameters=_ardupilot_parameters,
+    ),
+}
+
+
+def limits_on(name: str, planned: Autopilot | None) -> Autopilot:
+    """The limits by which the firmware `name` flies a plan.
+
+    If the plan was made for another, they are its stock ones, but no brisker than planned: devices train meanwhile.
+    """
+    if planned and planned.name == name:
+        return planned
+    stock = stock_autopilot(name)
+    if planned is None:
+        return stock
+    keys = ("acceleration_mps2", "jerk_mps3", "waypoint_radius_m")
+    return stock.model_copy(update={key: min(getattr(stock, key), getattr(planned, key)) for key in keys})
