@@ -19,9 +19,10 @@ from fedflight._core.verdict import Audit, Verdict
 from fedflight._export.fences import CLEARANCE_M, Area, areas_of
 from fedflight._export.flying import Flown, fly
 from fedflight._export.ground_stations import read_plan, read_waypoints
+from fedflight._fleet.mission_clock.problem import Problem as FleetProblem
 from fedflight._fleet.scenario import FleetScenario
+from fedflight._flying_server.problem import Problem as ServerProblem
 from fedflight._flying_server.scenario import FlyingServerScenario
-from fedflight._missions.kinds import kind_of
 from fedflight._physics.aircraft import Aircraft
 from fedflight._physics.airspace import AirspaceTable
 from fedflight._physics.autopilot import stock_autopilot
@@ -68,10 +69,10 @@ def check_mission(path: Path, scenario: Scenario) -> MissionVerdict:
 def _drone_at(home_m: Array, scenario: FlyingServerScenario | FleetScenario) -> Aircraft:
     """Of a fleet, it is the UAV whose pad is nearest."""
     if isinstance(scenario, FlyingServerScenario):
-        return kind_of(scenario).problem.aircraft
+        return ServerProblem(scenario).aircraft
     if scenario.mission.clock == "link":
         raise InputError('A scenario on the link clock has no drone to fly. Set mission.clock = "mission".')
-    return kind_of(scenario).problem.aircraft[np.argmin(np.hypot(*(scenario.uavs.positions_m - home_m).T))]
+    return FleetProblem(scenario).aircraft[np.argmin(np.hypot(*(scenario.uavs.positions_m - home_m).T))]
 
 
 def in_metres(fence: Iterable[Area], origin: Origin) -> list[Area]:
