@@ -1,0 +1,103 @@
+"""How near UAVs can come to each other, whoever runs late: the least distance between the places that they ever pass.
+
+A trajectory runs from pad to pad, so climbs, descents and UAVs that stand on their pads all count.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedflight._core.arrays import Array
+from fedflight._physics.autopilot import Autopilot
+from fedflight._physics.trajectory import Activity, Trajectory
+
+# Segments are compared in runs of this many, and only if the boxes round two runs are near.
+_RUN = 32
+
+
+@dataclass(frozen=True)
+class Approach:
+    """The least distance between two UAVs, which `uavs` indexes, and where the first of them is then."""
+
+    distance_m: float
+    uavs: tuple[int, int]
+    position_m: tuple[float, float, float]
+
+
+def closest_approach(
+    trajectories: Sequence[Trajectory], autopilots: Sequence[Autopilot | None] | None = None
+) -> Approach | None:
+    """There is a trajectory for each UAV, and an autopilot if it cuts its corners. None for a lone UAV."""
+    autopilots = autopilots or [None] * len(trajectories)
+    owned = [(uav, run) for uav, own in enumerate(trajectories) for run in _runs_m(own, autopilots[uav])]
+    owner, runs_m = np.array([uav for uav, _ in owned]), [run for _, run in owned]
+    boxes_m = np.array([(run.min(axis=(0, 1)), run.max(axis=(0, 1))) for run in runs_m])
+    segments_m, run_of = np.concatenate(runs_m), np.repeat(np.arange(len(runs_m)), [len(run) for run in runs_m])
+    bounds_m = np.sort(segments_m, axis=1)
+
+    best, reach_m = None, np.inf
+    for run, run_m in enumerate(runs_m):
+        others = np.flatnonzero(((owner > owner[run]) & (_gap_m(boxes_m[run], boxes_m) < reach_m))[run_of])
+        own, near = np.nonzero(_gap_m(np.sort(run_m, axis=1)[:, None], bounds_m[others]) < reach_m)
+        if not len(own):
+            continue
+        own_m, other_m = _nearest_points_m(run_m[own], segments_m[others[near]])
+        apart_m = np.linalg.norm(own_m - other_m, axis=1)
+        if apart_m[nearest := np.argmin(apart_m)] < reach_m:
+            reach_m, (x, y, z) = float(apart_m[nearest]), own_m[nearest].tolist()
+            best = Approach(reach_m, (int(owner[run]), int(owner[run_of[others[near[nearest]]]])), (x, y, z))
+    return best
+
+
+def corner_cuts_m(autopilot: Autopilot, before_m: Array, corner_m: Array, after_m: Array, speed_mps: Array) -> Array:
+    """Two chords for each corner that is flown through, as segments of shape (2 n, 2, axis).
+
+    The rounded corner lies between them and the legs: it starts and ends within a ramp of its waypoint, passes within
+    the waypoint's radius, and bulges toward it.
+    """
+    back_m, on_m = before_m - corner_m, after_m - corner_m
+    lengths_m = np.linalg.norm([back_m, on_m], axis=-1, keepdims=True)
+    ramp_m = np.minimum(lengths_m.min(axis=0), (speed_mps * autopilot.ramp_s(speed_mps))[:, None]) / 2
+    back_m, on_m = np.array([back_m, on_m]) * ramp_m / lengths_m
+    inward_m = (back_m + on_m) / 2
+    depth_m = np.linalg.norm(inward_m, axis=1, keepdims=True)
+    cut_m = corner_m + inward_m * autopilot.waypoint_radius_m / np.maximum(depth_m, autopilot.waypoint_radius_m)
+    return np.concatenate([np.stack([corner_m + side_m, cut_m], axis=1) for side_m in (back_m, on_m)])
+
+
+def _runs_m(trajectory: Trajectory, autopilot: Autopilot | None) -> list[Array]:
+    """The distinct segments that a UAV sweeps, each run of shape (n, 2, 3). The climb and descent are one run."""
+    points_m, is_cruise = trajectory.positions_m, trajectory.activity == Activity.CRUISE
+    segments_m, moves = np.stack([points_m[:-1], points_m[1:]], axis=1), trajectory.steps_m.any(axis=1)
+    en_route_m = segments_m[is_cruise & moves]
+    if autopilot:
+        kept = np.flatnonzero(moves | (trajectory.durations_s > 0))
+        is_corner = is_cruise[kept[:-1]] & is_cruise[kept[1:]] & moves[kept[:-1]] & moves[kept[1:]]
+        into, onto = kept[:-1][is_corner], kept[1:][is_corner]
+        speed_mps = np.maximum(trajectory.speed_mps[into], trajectory.speed_mps[onto])
+        cuts_m = corner_cuts_m(autopilot, points_m[into], points_m[onto], points_m[onto + 1], speed_mps)
+        en_route_m = np.concatenate([en_route_m, cuts_m])
+    en_route_m = np.unique(en_route_m, axis=0)
+    runs_m = [en_route_m[first : first + _RUN] for first in range(0, len(en_route_m), _RUN)]
+    return [segments_m[~is_cruise & ~trajectory.is_hold], *runs_m]
+
+
+def _gap_m(boxes_m: Array, others_m: Array) -> Array:
+    """The distance between boxes, each given by its lowest and its highest corner, with shape (..., 2, 3)."""
+    outside_m = np.maximum(boxes_m[..., 0, :] - others_m[..., 1, :], others_m[..., 0, :] - boxes_m[..., 1, :])
+    return np.linalg.norm(np.maximum(outside_m, 0), axis=-1)
+
+
+def _nearest_points_m(own_m: Array, other_m: Array) -> tuple[Array, Array]:
+    """The nearest points of pairs of segments: those of their lines, with each in turn held to its segment."""
+    u, v, apart_m = own_m[:, 1] - own_m[:, 0], other_m[:, 1] - other_m[:, 0], other_m[:, 0] - own_m[:, 0]
+
+    def share(toward: Array, along: Array) -> Array:
+        square = np.maximum(np.sum(along**2, axis=1), 1e-200)
+        return np.clip(np.sum(toward * along, axis=1) / square, 0, 1)[:, None]
+
+    on_own = share(np.cross(apart_m, v), np.cross(u, v))
+    on_other = share(on_own * u - apart_m, v)
+    on_own = share(apart_m + on_other * v, u)
+    return own_m[:, 0] + on_own * u, other_m[:, 0] + on_other * v
