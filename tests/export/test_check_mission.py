@@ -9,7 +9,7 @@ import shapely
 from pyproj import Proj
 from support import flight_referee
 from support.field_plans import ORIGIN, fleet_plan
-from support.small_mission import TEXT, small_scenario
+from support.small_mission import TEXT, small_result, small_scenario
 
 import fedflight
 
@@ -262,6 +262,15 @@ def test_a_file_as_windows_saves_it_and_with_no_home_is_the_same(write):
     header, _, *rows = path.read_text().splitlines()
     path.write_bytes("\r\n".join([header, "0 1 0 16 0 0 0 nan 0 0 0 1", "# A note", *rows, ""]).encode("utf-8-sig"))
     assert fedflight.check(path, scenario()) == clean
+
+
+def test_a_plan_that_was_saved_under_a_missions_suffix_is_still_a_plan(tmp_path):
+    small_result().save(tmp_path / "my.plan")
+    assert fedflight.check(tmp_path / "my.plan") == small_result().verdict
+
+
+def test_a_mission_that_only_goes_up_and_down_is_flown(seconds):
+    assert seconds(UP, DOWN) == pytest.approx(19 + 36.2, abs=0.1)
 
 
 def test_the_command_gives_time_energy_and_violations(cli, write, tmp_path):

@@ -23,6 +23,7 @@ RETURNED = (
     "_core.search.Iteration",
     "_core.search.Progress",
     "_core.verdict.LimitUse",
+    "_export.checking.MissionVerdict",
     "_export.files.Exported",
     "_missions.monte_carlo.Share",
     "_missions.monte_carlo.Spread",

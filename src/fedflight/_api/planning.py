@@ -23,7 +23,7 @@ from fedflight._missions.kinds import Method
 from fedflight._missions.loading import ScenarioSource, load_scenario, open_plan
 from fedflight._missions.monte_carlo import Simulation
 from fedflight._missions.solution import Solution
-from fedflight._outputs.formats import MISSIONS
+from fedflight._outputs.formats import is_mission_file
 from fedflight._outputs.guard import writing
 from fedflight._outputs.missions import save_plan
 
@@ -99,7 +99,7 @@ def check(plan: PlanSource, scenario: ScenarioSource | None = None) -> Verdict:
     It also takes a .plan or .waypoints mission from any ground station, and flies it with the drone, wind and airspace
     of `scenario`. That verdict has `duration_s` and `energy_j` too.
     """
-    if isinstance(plan, str | os.PathLike) and Path(plan).suffix.lower() in MISSIONS:
+    if isinstance(plan, str | os.PathLike) and is_mission_file(Path(plan)):
         from fedflight._export.checking import check_mission  # Shapely is slow to import.
 
         if scenario is None:

@@ -13,7 +13,7 @@ import fedflight
 from fedflight._cli import options, output
 from fedflight._cli.training import describe_training, training_summary
 from fedflight._core.errors import InputError
-from fedflight._outputs.formats import MISSIONS, PLAN
+from fedflight._outputs.formats import PLAN, is_mission_file
 from fedflight._outputs.guard import writing
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def check(
     as_json: options.AsJson = False,
 ) -> int:
     """Score anyone's plan, or fly any mission file, and list every limit that it breaks."""
-    if plan.suffix.lower() in MISSIONS:
+    if is_mission_file(plan):
         return _check_mission(plan, scenario, assignments, as_json)
     loaded = fedflight.load_plan(plan, scenario, options.overrides_from(assignments))
     # A stored bound is the file's own claim, which scoring the decisions does not confirm.

@@ -32,7 +32,7 @@ BATTERY = "battery energy"
 # Within this of an origin, its metres are true to 0.1%.
 MAX_REACH_M = 500_000.0
 # What a file's rounded places and speeds, and its merged stops, may add to a plan that just meets a limit.
-_ROUNDING_SHARE, _ROUNDING_M, _MERGING_M = 2e-4, 0.01, 0.1
+_ROUNDING_SHARE, ROUNDING_M, _MERGING_M = 2e-4, 0.01, 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +107,7 @@ def judge(
     for group, margin_m in ((areas, airspace.margin_m), (stored, 0.0)):
         for area in group:
             away_m = area.clearance_m(paths)
-            nearest, least_m, slack_m = np.argmin(away_m), CLEARANCE_M, _ROUNDING_M
+            nearest, least_m, slack_m = np.argmin(away_m), CLEARANCE_M, ROUNDING_M
             if away_m[:segments].min() < margin_m - _MERGING_M and margin_m > CLEARANCE_M:
                 nearest, least_m = np.argmin(away_m[:segments]), margin_m
             limit = f"distance from {area.name} at item {items[nearest]}"

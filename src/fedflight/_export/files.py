@@ -13,15 +13,16 @@ from fedflight._core.scenario import Scenario
 from fedflight._core.storage import csv_text
 from fedflight._core.verdict import Violation
 from fedflight._export import ground_stations, maps, names, schedule
-from fedflight._export.checking import BATTERY, MAX_REACH_M, READERS, in_metres, judge
+from fedflight._export.checking import BATTERY, MAX_REACH_M, READERS, ROUNDING_M, in_metres, judge
 from fedflight._export.fences import CLEARANCE_M, Area, areas_of, fit_fence
 from fedflight._export.firmware import FIRMWARES, limits_on
 from fedflight._export.flying import Flown, fly
 from fedflight._export.mission import DEGREE_DIGITS, build_mission
-from fedflight._fleet.scenario import FleetScenario
+from fedflight._fleet.scenario import Airspace, FleetScenario
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._missions.solution import Solution, timeline_of
 from fedflight._physics.autopilot import Autopilot, real_autopilot
+from fedflight._physics.separation import closest_approach
 from fedflight._plans.timeline import Flight, Timeline
 
 # By suffix: the writers of a mission and of its parameters, and the firmware that their ground station usually flies.
@@ -99,6 +100,7 @@ def _mission_texts(timeline: Timeline, path: Path, firmwares: list[str]) -> tupl
         for flight, name in zip(timeline.flights, firmwares, strict=True)
     ]
     flights = [trial.fly() for trial in trials]
+    _require_separation(timeline, flights)
 
     paths = np.concatenate([flown.paths()[0] for flown in flights])
     areas, warnings = fit_fence(timeline.airspace, paths, [FIRMWARES[name] for name in sorted(set(firmwares))])
@@ -119,6 +121,21 @@ def _mission_texts(timeline: Timeline, path: Path, firmwares: list[str]) -> tupl
     owners = ids if len(set(parameters)) > 1 else ids[:1]
     texts |= zip(names.parameter_paths(path, owners), parameters, strict=False)
     return texts, (*warnings, *_timing_warnings(timeline, flights))
+
+
+def _require_separation(timeline: Timeline, flights: list[Flown]) -> None:
+    """Mission files have no clock, so only their geometry keeps UAVs apart."""
+    least_m = timeline.airspace.separation_m if isinstance(timeline.airspace, Airspace) else 0.0
+    if not least_m:
+        return
+    approach = closest_approach([own.trajectory for own in flights], [own.aircraft.autopilot for own in flights])
+    if approach and approach.distance_m < least_m - ROUNDING_M:
+        one, other = (timeline.flights[uav].id for uav in approach.uavs)
+        raise FedflightError(
+            f"If one runs late, {one} and {other} come within {approach.distance_m:.1f} m of each other, and "
+            f"airspace.separation is {least_m:g} m. Give each UAV a pad and an altitude of its own, that far from the "
+            'others\', and plan again with uavs.autopilot = "ardupilot" or "px4".'
+        )
 
 
 def _in_degrees(area: Area, origin: Origin) -> Area:

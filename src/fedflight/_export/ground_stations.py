@@ -214,6 +214,6 @@ def _home(stated: Sequence[float | None], items: list[Item]) -> tuple[float, flo
     """A file that was drawn with no vehicle connected may have no home. It then starts at its first place."""
     places = (item.params[4:6] for item in items if item.command in (Command.TAKE_OFF, Command.WAYPOINT))
     lat, lon = next((place for place in (stated[:2], *places) if any(place)), (None, None))
-    if lat is None or lon is None or not (abs(lat) <= 90 and abs(lon) <= 180):
+    if lat is None or lon is None or not (abs(lat) <= 90 and abs(lon) <= 180 and math.isfinite(stated[2] or 0)):
         raise InputError("it has no home on Earth, and is no mission to fly. Set one in the ground station.")
     return lat, lon, stated[2] or 0.0

@@ -100,6 +100,12 @@ EXPORTS = FLIGHT_FILES | {
     ".csv": _table("a schedule that fedflight exported", "round participant weight end_s energy_j hold_s"),
 }
 
+
+def is_mission_file(path: Path) -> bool:
+    """Whether a file is for a ground station, whoever wrote it. A plan may have been saved under any name."""
+    return path.suffix.lower() in MISSIONS and not PLAN.describes(path)
+
+
 # These tables give a folder's files by name.
 _HISTORY = _table("a training history", "round time_s energy_j loss")
 RECORD = Format("a training record", lambda path: {"algorithm", "rounds", "uploads"} <= set(_json(path)))
