@@ -20,7 +20,7 @@ def holds(share, value):
 
 
 def test_with_no_hazard_the_plan_comes_true_and_the_output_says_why(cli, tmp_path):
-    server_plan().save(tmp_path / "plan.json")
+    server_plan({"uav.battery": None}).save(tmp_path / "plan.json")
     status, out, _ = cli("simulate", tmp_path / "plan.json", "--trials", 10, "--json")
     outcome = json.loads(out)
     assert (status, outcome["lost_updates"]["value"], outcome["lands_with_reserve"]) == (0, 0, None)
