@@ -154,6 +154,20 @@ def test_each_limit_is_held(write, changes, limit):
     assert limit in violation.limit
 
 
+def test_zones_that_a_plan_passes_under_or_never_read_are_held_against_a_mission(write):
+    corners = [{"x": x, "y": y} for x, y in ((-500, -500), (500, -500), (500, 500), (-500, 500))]
+    lane = {"id": "lane", "centre": {"x": 200, "y": 0}, "radius": "40 m", "floor": "70 m", "ceiling": "100 m"}
+    site = scenario({"airspace": {"extent": corners, "cleared": [lane]}})
+
+    def limits(place, altitude):
+        verdict = fedflight.check(write(item(TAKE_OFF, altitude=altitude), item(LAND, place, 0)), site)
+        return [violation.limit for violation in verdict.violations]
+
+    assert limits((400, 0), 60) == limits((400, 0), 110) == []
+    assert limits((400, 0), 80) == limits((200, 0), 110) == ["distance from no-fly zone lane at item 2"]
+    assert limits((600, 0), 60) == ["distance from the edge of the area whose zones were read at item 2"]
+
+
 def test_cut_corners_come_as_near_to_a_zone_as_the_referee_finds(write):
     rng, near = np.random.default_rng(1), 0
     for turn in rng.uniform(0.2, 2.6, 20):

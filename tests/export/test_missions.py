@@ -125,6 +125,13 @@ def test_the_parameters_are_the_limits_that_the_plan_assumed(tmp_path):
     assert (other["MPC_ACC_HOR"], other["MPC_JERK_AUTO"], other["MPC_XY_VEL_MAX"]) == ((1.5, 9), (4, 9), (12, 9))
 
 
+def test_a_scenario_that_names_no_autopilot_gets_the_suffixs_even_once_it_is_stored(tmp_path):
+    server_plan({"uav.autopilot": None}).save(tmp_path / "plan.json")
+    for suffix, parameter in ((".plan", "MPC_JERK_AUTO\t1\t"), (".waypoints", "WPNAV_JERK,1\n")):
+        exported = fedflight.export(tmp_path / "plan.json", tmp_path / f"mission{suffix}")
+        assert parameter in exported.files[1].read_text() and not exported.warnings
+
+
 def test_a_named_autopilot_comes_before_the_suffixs(tmp_path):
     for named, firmware in (("ardupilot", 3), ("px4", 12), ("ideal", 12)):
         path, _ = fedflight.export(server_plan({"uav.autopilot": named}), tmp_path / "m.plan").files

@@ -54,6 +54,7 @@ def fleet_plan(overrides=None):
         "mission.rounds": 2,
         "mission.origin": ORIGIN,
         "uavs.max_speed": "10 m/s",
+        "uavs.autopilot": "ideal",
         "uavs.sites": [
             {"id": name, "x": x, "y": y} for name, (x, y) in zip(("a/1", "b"), homes_m.tolist(), strict=True)
         ],

@@ -16,7 +16,8 @@ from fedflight._core.scenario import Scenario
 from fedflight._core.slack import LENIENCE
 from fedflight._core.storage import read_text
 from fedflight._core.verdict import Audit, Verdict
-from fedflight._export.fences import CLEARANCE_M, Area, areas_of
+from fedflight._export.fences import CLEARANCE_M, Area, all_areas_of
+from fedflight._export.firmware import limits_on, named_firmware
 from fedflight._export.flying import Flown, fly
 from fedflight._export.ground_stations import read_plan, read_waypoints
 from fedflight._fleet.mission_clock.problem import Problem as FleetProblem
@@ -25,7 +26,6 @@ from fedflight._flying_server.problem import Problem as ServerProblem
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._physics.aircraft import Aircraft
 from fedflight._physics.airspace import AirspaceTable
-from fedflight._physics.autopilot import stock_autopilot
 
 READERS = {".plan": read_plan, ".waypoints": read_waypoints}
 BATTERY = "battery energy"
@@ -56,12 +56,13 @@ def check_mission(path: Path, scenario: Scenario) -> MissionVerdict:
     home = Origin(lat=mission.home[0], lon=mission.home[1])
     origin = origin or home
     home_m = to_metres(np.array([mission.home[:2]]), origin)[0]
-    aircraft, areas = _drone_at(home_m, scenario), areas_of(airspace)
+    aircraft, areas = _drone_at(home_m, scenario), all_areas_of(airspace)
     if not math.hypot(*home_m) <= MAX_REACH_M:
         areas = in_metres([replace(area, points=to_degrees(area.points, origin)) for area in areas], home)
         origin = home
+    autopilot = limits_on(named_firmware(aircraft.autopilot) or mission.firmware, aircraft.autopilot)
     with blaming(path):
-        flown = fly(mission, aircraft, aircraft.autopilot or stock_autopilot(mission.firmware), origin)
+        flown = fly(mission, aircraft, autopilot, origin)
     max_duration_s = scenario.mission.max_duration_s if isinstance(scenario, FlyingServerScenario) else None
     return judge(flown, areas, airspace, in_metres(mission.fence, origin), max_duration_s=max_duration_s)
 
@@ -104,9 +105,11 @@ def judge(
         audit.at_most("mission duration", duration_s, most_s, "s", key="mission.max_duration", slack=slack_s)
 
     (paths, items), segments = flown.paths(), len(flown.items)
+    low_m, high_m = flown.heights_m()
     for group, margin_m in ((areas, airspace.margin_m), (stored, 0.0)):
         for area in group:
-            away_m = area.clearance_m(paths)
+            is_level_with = (high_m > area.floor_m - CLEARANCE_M) & (low_m < area.ceiling_m + CLEARANCE_M)
+            away_m = np.where(is_level_with, area.clearance_m(paths), np.inf)
             nearest, least_m, slack_m = np.argmin(away_m), CLEARANCE_M, ROUNDING_M
             if away_m[:segments].min() < margin_m - _MERGING_M and margin_m > CLEARANCE_M:
                 nearest, least_m = np.argmin(away_m[:segments]), margin_m

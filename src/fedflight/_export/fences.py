@@ -1,5 +1,6 @@
 """Zones and the fence as an autopilot stores them, and how to fit them into its little room."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ import shapely
 from fedflight._core.arrays import Array
 from fedflight._core.errors import InputError
 from fedflight._export.firmware import Firmware
-from fedflight._physics.airspace import AirspaceTable
+from fedflight._physics.airspace import AirspaceTable, Zone
 from fedflight._physics.autopilot import HOLD_ERROR_M
 
 # In ArduCopter's simulator, in a steady wind, a path this far from a fence did not breach it.
@@ -23,12 +24,17 @@ _LOOK_AHEAD = 128
 
 @dataclass(frozen=True, eq=False)
 class Area:
-    """A polygon of (n, 2) `points`, or a circle round one point, to keep out of or else to stay in."""
+    """A polygon of (n, 2) `points`, or a circle round one point, to keep out of or else to stay in.
+
+    It applies between `floor_m` and `ceiling_m`.
+    """
 
     name: str
     points: Array
     radius_m: float = 0.0
     is_inclusion: bool = False
+    floor_m: float = -math.inf
+    ceiling_m: float = math.inf
 
     @cached_property
     def shape(self) -> shapely.Geometry:
@@ -47,10 +53,23 @@ class Area:
 def areas_of(airspace: AirspaceTable) -> list[Area]:
     """The fence and the zones as they were drawn, in metres."""
     areas = [Area("the fence", fence.corners_m, is_inclusion=True)] if (fence := airspace.boundary) else []
-    for zone in airspace.no_fly:
-        points = zone.centre.position_m[None] if zone.centre else zone.outline.corners_m
-        areas.append(Area(f"no-fly zone {zone.id}", points, zone.radius_m or 0.0))
+    return areas + [_area_of(zone) for zone in airspace.no_fly]
+
+
+def all_areas_of(airspace: AirspaceTable) -> list[Area]:
+    """Also what no autopilot is told of: zones that the plan passes over or under, and the limit of the known ones."""
+    areas = areas_of(airspace)
+    for zone in airspace.cleared or ():
+        areas.append(replace(_area_of(zone), floor_m=zone.floor_m, ceiling_m=zone.ceiling_m or math.inf))
+    if airspace.extent:
+        corners_m = np.array([corner.position_m for corner in airspace.extent])
+        areas.append(Area("the edge of the area whose zones were read", corners_m, is_inclusion=True))
     return areas
+
+
+def _area_of(zone: Zone) -> Area:
+    points = zone.centre.position_m[None] if zone.centre else zone.outline.corners_m
+    return Area(f"no-fly zone {zone.id}", points, zone.radius_m or 0.0)
 
 
 def fit_fence(airspace: AirspaceTable, paths: Array, firmwares: Sequence[Firmware]) -> tuple[list[Area], list[str]]:

@@ -9,19 +9,17 @@ import numpy as np
 from fedflight._core.errors import FedflightError, InputError, did_you_mean
 from fedflight._core.geography import to_degrees
 from fedflight._core.places import Origin
-from fedflight._core.scenario import Scenario
 from fedflight._core.storage import csv_text
 from fedflight._core.verdict import Violation
 from fedflight._export import ground_stations, maps, names, schedule
 from fedflight._export.checking import BATTERY, MAX_REACH_M, READERS, ROUNDING_M, in_metres, judge
-from fedflight._export.fences import CLEARANCE_M, Area, areas_of, fit_fence
-from fedflight._export.firmware import FIRMWARES, limits_on
+from fedflight._export.fences import CLEARANCE_M, Area, all_areas_of, fit_fence
+from fedflight._export.firmware import FIRMWARES, limits_on, named_firmware
 from fedflight._export.flying import Flown, fly
 from fedflight._export.mission import DEGREE_DIGITS, build_mission
-from fedflight._fleet.scenario import Airspace, FleetScenario
-from fedflight._flying_server.scenario import FlyingServerScenario
+from fedflight._fleet.scenario import Airspace
 from fedflight._missions.solution import Solution, timeline_of
-from fedflight._physics.autopilot import Autopilot, real_autopilot
+from fedflight._physics.autopilot import Autopilot
 from fedflight._physics.separation import closest_approach
 from fedflight._plans.timeline import Flight, Timeline
 
@@ -60,20 +58,14 @@ def export_texts(plan: Solution, path: Path, autopilot: str | None = None) -> tu
             'Set mission.clock = "mission", give the UAVs a battery and propulsion, and plan again.'
         )
     if suffix in _MISSION_FORMATS:
-        firmwares = [name or named or _MISSION_FORMATS[suffix][2] for named in _named_autopilots(plan.scenario)]
+        usual = _MISSION_FORMATS[suffix][2]
+        firmwares = [name or named_firmware(flight.aircraft.autopilot) or usual for flight in timeline.flights]
         return _mission_texts(timeline, path, firmwares)
     if suffix in _MAP_FORMATS or timeline.origin:
         _require_origin(timeline)
     if suffix in _MAP_FORMATS:
         return {path: _MAP_FORMATS[suffix](timeline)}, ()
     return {path: csv_text(schedule.HEADER, schedule.schedule_rows(timeline))}, ()
-
-
-def _named_autopilots(scenario: Scenario) -> list[str | None]:
-    """For each UAV, the real autopilot that the scenario names."""
-    assert isinstance(scenario, FlyingServerScenario | FleetScenario)
-    choices = scenario.uavs.each("autopilot") if isinstance(scenario, FleetScenario) else [scenario.uav.autopilot]
-    return [own.name if own else None for own in map(real_autopilot, choices)]
 
 
 def _require_origin(timeline: Timeline) -> Origin:
@@ -168,7 +160,7 @@ class _Trial:
         flight, text = self._flight, _MISSION_FORMATS[self._suffix][0](self.mission)
         flown = fly(READERS[self._suffix](text), flight.aircraft, self.autopilot, self._origin)
         payload_j = flight.energy_j - float(flight.aircraft.energy_j(flight.trajectory).sum())
-        areas, stored = areas_of(self._airspace), in_metres(fence, self._origin)
+        areas, stored = all_areas_of(self._airspace), in_metres(fence, self._origin)
         if violations := judge(flown, areas, self._airspace, stored, payload_j=payload_j).violations:
             raise FedflightError(f"As {self._firmware.name} flies it, {flight.id} {self._fault(violations[0], flown)}")
         return flown

@@ -110,6 +110,11 @@ FIRMWARES = {
 }
 
 
+def named_firmware(planned: Autopilot | None) -> str | None:
+    """The firmware that a scenario says its drone has."""
+    return planned.name if planned and not planned.assumed else None
+
+
 def limits_on(name: str, planned: Autopilot | None) -> Autopilot:
     """The limits by which the firmware `name` flies a plan.
 

@@ -70,6 +70,14 @@ class Flown:
         lines = np.append(segments, shapely.linestrings(self.corners_m[..., :2]))
         return lines, np.append(self.items, self.items[self.rounded - 1])
 
+    def heights_m(self) -> tuple[Array, Array]:
+        """The least and the greatest altitude along each of the `paths`."""
+        ends_m, corners_m = self.trajectory.positions_m[:, 2], self.corners_m[..., 2]
+        return (
+            np.append(np.minimum(ends_m[:-1], ends_m[1:]), corners_m.min(axis=1)),
+            np.append(np.maximum(ends_m[:-1], ends_m[1:]), corners_m.max(axis=1)),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class _Step:

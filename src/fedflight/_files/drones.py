@@ -39,7 +39,7 @@ def with_flight_defaults(document: Document, *, is_stored: bool) -> Document:
         return document
     is_on_the_map = "origin" in mission
     if is_on_the_map:
-        drone = {"autopilot": "ideal" if is_stored else "ardupilot", **drone}
+        drone = {"autopilot": "ideal" if is_stored else {"name": "ardupilot", "assumed": True}, **drone}
     autopilot = drone.get("autopilot", "ideal")
     is_real = str(autopilot.get("name") if isinstance(autopilot, dict) else autopilot).strip().lower() != "ideal"
     if is_real:

@@ -58,7 +58,10 @@ _STOCK: Mapping[str, Mapping[str, str]] = {
 
 
 class Autopilot(Table):
-    """An autopilot's limits. It descends at `descent_speed`, and at `landing_speed` for the last `landing_height`."""
+    """An autopilot's limits. It descends at `descent_speed`, and at `landing_speed` for the last `landing_height`.
+
+    It is `assumed` if the scenario named none, and a mission file may then be for either autopilot.
+    """
 
     name: Literal["ardupilot", "px4"]
     acceleration_mps2: Acceleration
@@ -71,6 +74,7 @@ class Autopilot(Table):
     landing_speed_mps: Speed
     landing_height_m: LengthOrZero
     max_ground_speed_mps: Speed | None = None
+    assumed: bool | None = None
 
     @property
     def speed_cap_mps(self) -> float:
