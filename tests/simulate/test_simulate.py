@@ -11,6 +11,7 @@ from fedflight._missions.monte_carlo import Share, sample_losses
 from fedflight._missions.solution import outcome_of
 
 FADING = {"radio.fading": {"k_factor": "10 dB"}}
+SHADOWED = {"radio.fading": {"k_factor": "10 dB", "shadowing": "6 dB", "outage": 0.01}}
 BELOW_THE_MEAN = stats.ncx2.cdf(22, 2, 20)
 
 
@@ -42,6 +43,36 @@ def test_the_papers_scenario_planned_for_one_percent_loses_about_that(access):
     changes = FADING | {"radio.fading.outage": 0.01, "radio.access": access}
     plan = fedflight.plan(fedflight.load_scenario(CASES / "flying-server" / "paper-q1.toml", changes), gap=0.5)
     assert 0.005 < fedflight.simulate(plan, 2000).failed_uploads.value < 0.012
+
+
+@pytest.mark.parametrize("access", ["shared", "fdma", "tdma"])
+def test_a_shadowed_plan_for_one_percent_loses_that(access):
+    plan = server_plan(SHADOWED | {"radio.access": access, "learning.model_size": "100 kb"})
+    outcome = fedflight.simulate(plan, 40_000)
+    # Those that a deep shadow made miss the broadcast send nothing, so a little under 1% of the uploads fail.
+    assert 0.007 < outcome.failed_uploads.value < 0.0105
+    assert 0.008 < outcome.missed_broadcasts.value < 0.011
+
+
+def test_a_plan_that_allows_only_for_rician_fading_loses_what_fields_show_under_shadowing():
+    plan = server_plan(FADING | {"radio.fading.outage": 0.01, "radio.access": "tdma"})
+    shadowed = fedflight.load_scenario(plan.scenario, SHADOWED | {"radio.fading.outage": None})
+    assert 0.12 < fedflight.simulate(plan, 5000, scenario=shadowed).failed_uploads.value < 0.21
+    assert not fedflight.check(plan, fedflight.load_scenario(plan.scenario, SHADOWED)).feasible
+
+
+@pytest.mark.parametrize(("second_stop_m", "fails_again"), [((300, 0), 0.95), ((305, 0), 0.95), ((300, 60), 0.3)])
+def test_a_retry_from_the_same_stop_meets_the_same_shadow(second_stop_m, fails_again):
+    fading = {"k_factor": "30 dB", "shadowing": "8 dB", "outage": 0.3}
+    changes = {"radio.fading": fading, "radio.access": "tdma", "learning.broadcast_size": "0 bit"}
+    plan = server_plan(changes, [(300, 0), second_stop_m, (300, 400), (0, 400)])
+    trials = [sample_losses(plan, seed) for seed in range(400)]
+    assert np.mean([(1, 0) in lost for lost in trials if (0, 0) in lost]) == pytest.approx(fails_again, abs=0.1)
+
+
+def test_a_shadowed_fleet_loses_its_outage_where_it_has_no_time_to_spare():
+    outcome = fedflight.simulate(fleet_plan(SHADOWED | {"learning.model_size": "1 Mb"}), 40_000)
+    assert outcome.lost_by_client["a/1"] == pytest.approx(0.01, abs=0.002)
 
 
 def test_with_no_margin_half_fail_and_a_missed_broadcast_loses_the_update_too():

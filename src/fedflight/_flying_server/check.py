@@ -80,7 +80,7 @@ def _uplink(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evalu
             shared_band_outage(
                 np.maximum(signal_w / noise_w, 1e-30),
                 sinr=min(uplink_sinr(radio, len(signal_w), bits), 1e30),
-                k_factor=radio.fading.k_factor,
+                fading=radio.fading,
             )
             for signal_w, bits in zip(visits.split(received_w), problem.upload_bits, strict=True)
         ]

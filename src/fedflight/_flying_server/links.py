@@ -34,7 +34,7 @@ def uplink_need_w(radio: Radio, uploaders: int, bits: float) -> float:
     if radio.access != "shared" or uploaders == 1 or math.isinf(sinr):
         return sinr * noise_w * radio.fade_margin()
     if radio.fading and radio.outage:
-        return noise_w * shared_band_snr(uploaders, sinr=sinr, k_factor=radio.fading.k_factor, outage=radio.outage)
+        return noise_w * shared_band_snr(uploaders, sinr=sinr, fading=radio.fading)
     headroom = 1 - sinr * (uploaders - 1)
     return sinr * noise_w / headroom if headroom > 0 else math.inf
 

@@ -16,6 +16,8 @@ class Risks:
         self.fading = radio.fading
         self.round, self.client = visits.round, visits.device
         self.has_download = problem.download_bits[visits.round] > 0
+        waypoints_m = outcome.decisions.waypoints_m
+        self.download_at_m, self.upload_at_m = waypoints_m[visits.round], waypoints_m[visits.round + 1]
         self.max_duration_s = problem.max_duration_s
         self.gust_edges_s = gust_edges_s(outcome.duration_s)
 

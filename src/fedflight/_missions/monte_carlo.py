@@ -4,15 +4,17 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
-from fedflight._core.arrays import Array, BoolArray
+from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._core.errors import InputError
 from fedflight._core.slack import TOLERANCE
 from fedflight._missions.solution import Solution, outcome_of, timeline_of
+from fedflight._physics.fading import shadow_numbers
 from fedflight._physics.gusts import Flown
 
 # Standard deviations to either end of a 95% interval.
@@ -119,7 +121,8 @@ class _Sampler:
             )
         self.risks = risks()
         self.fading, self._gust_mps, self._dropout = self.risks.fading, gust_mps, dropout
-        self._downlinks, self._uplinks, self._absences, self._gusts = np.random.default_rng(seed).spawn(4)
+        streams = np.random.default_rng(seed).spawn(5)
+        self._downlinks, self._uplinks, self._absences, self._gusts, self._places = streams
 
     @property
     def draws_a_trial(self) -> int:
@@ -132,9 +135,21 @@ class _Sampler:
         dropped = self._absences.random(shape) < self._dropout
         if self.fading is None:
             return dropped, np.zeros_like(dropped), np.zeros_like(dropped)
-        missed = ~dropped & self.risks.misses_download(self.fading.sample(self._downlinks, shape))
+        down, up = (self.fading.sample(stream, shape) for stream in (self._downlinks, self._uplinks))
+        if self.fading.shadowing_db:
+            of_download, of_upload = self._shadow_numbers
+            shadows = self.fading.sample_shadows(self._places, (trials, self._shadow_numbers.max() + 1))
+            down, up = down * shadows[:, of_download], up * shadows[:, of_upload]
+        missed = ~dropped & self.risks.misses_download(down)
         sends = ~dropped & ~missed
-        return dropped, missed, sends & self.risks.fails_upload(self.fading.sample(self._uplinks, shape), sends)
+        return dropped, missed, sends & self.risks.fails_upload(up, sends)
+
+    @cached_property
+    def _shadow_numbers(self) -> IntArray:
+        """Which of a trial's shadows each update meets, in its download and in its upload. A path has one both ways."""
+        risks = self.risks
+        uav_at_m = np.vstack([risks.download_at_m, risks.upload_at_m])
+        return shadow_numbers(np.tile(risks.client, 2), uav_at_m).reshape(2, -1)
 
     def flights(self, trials: int) -> Flown:
         return self.risks.fly(self._gusts.normal(0, self._gust_mps, (trials, len(self.risks.gust_edges_s) + 1, 2)))
@@ -223,6 +238,9 @@ def _notes(sampler: _Sampler, gust_mps: float, dropout: float, has_battery: bool
         'Nothing fades, as the scenario has no radio.fading. Try --set radio.fading.k_factor="10 dB".': fading is None,
         "The plan has no margin for fading. To give it one, set radio.fading.outage and plan again.": (
             fading is not None and fading.outage is None
+        ),
+        'Nothing is shadowed, though fields show 5 to 7 dB. Try --set radio.fading.shadowing="6 dB".': (
+            fading is not None and fading.shadowing_db is None
         ),
         'There are no gusts, so time and energy are as planned. Try --gusts "2 m/s".': not gust_mps,
         "Nobody drops out. Try --dropout 0.05.": not dropout,

@@ -20,11 +20,16 @@ D = TypeVar("D", bound=PlanDecisions)
 
 
 class Risks(Protocol):
-    """How a plan fares by chance. An update is one participant's part in one round, and fades are (trial, update)."""
+    """How a plan fares by chance. An update is one participant's part in one round, and fades are (trial, update).
+
+    `download_at_m` and `upload_at_m`, each (update, 2), are where the UAV is when those transfers start.
+    """
 
     round: IntArray
     client: IntArray
     has_download: BoolArray
+    download_at_m: Array
+    upload_at_m: Array
     fading: Fading | None
     max_duration_s: float
     gust_edges_s: Array

@@ -28,6 +28,11 @@ class Risks:
         self.fading = problem.radio.fading
         self.round, self.client = np.divmod(np.arange(problem.rounds * problem.uavs), problem.uavs)
         self.has_download = self.round > 0
+        paths, events = outcome.paths, outcome.events
+        self.download_at_m, self.upload_at_m = (
+            paths.position_m(paths.piece_at(self.client, start_s), start_s)
+            for start_s in (events.base_end_s[np.maximum(self.round - 1, 0)], events.training_end_s.ravel())
+        )
         self.max_duration_s = math.inf
         self.gust_edges_s = gust_edges_s(self._outcome.duration_s)
         self._meetings_s = self._outcome.events.base_start_s

@@ -51,7 +51,7 @@ def _beyond_any_power(problem: Problem, bits: float) -> str:
     if math.isinf(sinr) or radio.access != "shared" or size == 1:
         return f"no power sends {payload} in an upload of {units.format_quantity(radio.upload_time_s, units.TIME)}"
     if radio.fading and radio.outage:
-        floor = outage_floor(size, sinr=sinr, k_factor=radio.fading.k_factor)
+        floor = outage_floor(size, sinr=sinr, fading=radio.fading)
         return (
             f"when {size} devices share the band, fading makes {100 * floor:.3g}% of their uploads fail at any power, "
             f"and the outage target is {100 * radio.outage:.3g}%"
