@@ -51,6 +51,18 @@ def stored_runs(folder):
     return {path.name: path.stat().st_mtime_ns for path in (folder / "runs").rglob("*.json")}
 
 
+def test_an_open_count_of_rounds_serves_a_design_and_a_run(source, tmp_path):
+    changes = {"mission.rounds": "auto", "learning.model_size": "auto", "training.algorithm": "closed-form"}
+    scenario = fedflight.load_scenario(source, changes)
+    design = fedflight.design(scenario, tmp_path / "design", accuracy=0.6, algorithms=["closed-form"], **QUICK)
+    (reference,) = (row for row in design.candidates if row["status"] == "reference")
+    done = fedflight.run(scenario, tmp_path / "run")
+    assert reference["rounds"] == done.result.chosen_rounds == len(done.history.record.rounds)
+    assert "fewer rounds learn less" in done.result.notes[1]
+    with pytest.raises(fedflight.InputError, match="varies by round"):
+        fedflight.load_scenario(source, changes | {"training.algorithm": "last-lap-refit", "learning.laps": 2})
+
+
 def test_the_design_is_the_cheapest_candidate_whose_every_run_reaches_the_target(found):
     by_status = {}
     for row in csv.DictReader((found.folder / "candidates.csv").read_text().splitlines()):

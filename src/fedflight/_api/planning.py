@@ -20,7 +20,7 @@ from fedflight._flying_server.problem import Problem
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._missions import monte_carlo
 from fedflight._missions.kinds import Method
-from fedflight._missions.loading import ScenarioSource, load_scenario, open_plan
+from fedflight._missions.loading import ScenarioSource, load_scenario, open_plan, with_rounds_of
 from fedflight._missions.monte_carlo import Simulation
 from fedflight._missions.solution import Solution
 from fedflight._outputs.formats import is_mission_file
@@ -43,6 +43,7 @@ class Result(Solution):
     def __repr__(self) -> str:
         state = "feasible" if self.feasible else f"{len(self.violations)} violations"
         gap = "" if self.gap is None else f", gap {self.gap:.3%}"
+        gap += f" for {self.chosen_rounds} rounds" if gap and self.chosen_rounds else ""
         return (
             f"<Result of {self.method or 'an unknown method'}: {self.objective:.7g} {self.verdict.unit}, {state}{gap}>"
         )
@@ -119,7 +120,7 @@ def complete(
     scenario = load_scenario(scenario)
     if not isinstance(scenario, FlyingServerScenario):
         raise InputError(f"complete serves a flying server, and this is a {scenario.variant}.")
-    problem = Problem(scenario)
+    problem = Problem(with_rounds_of(scenario, participants))
     return evaluate.complete(
         problem,
         read_array(stops_m, "stops_m", (problem.rounds, 2)),

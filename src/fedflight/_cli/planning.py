@@ -186,11 +186,13 @@ def _warning_lines(verdict: "Verdict") -> list[str]:
 def _describe(result: "Result") -> str:
     """The plan's cost and its gap, or every limit that it breaks."""
     from fedflight._missions.kinds import kind_of
+    from fedflight._missions.solution import rivals_of
 
     unit = result.verdict.unit
     lines = _verdict_lines(result.verdict, f"{kind_of(result.scenario).objective} {result.objective:,.2f} {unit}")
     if result.gap is not None:
-        lines.append(f"No plan is below {result.lower_bound:,.2f} {unit}: a gap of {100 * result.gap:.3g}%.")
+        bound = f"{result.lower_bound:,.2f} {unit}"
+        lines.append(f"No {rivals_of(result)} is below {bound}: a gap of {100 * result.gap:.3g}%.")
     if result.stop_reason in ("interrupted", "time limit"):
         lines.append(f"The search was cut short ({result.stop_reason}); this is the best checked plan by then.")
     return "\n".join([*lines, *result.notes, *_warning_lines(result.verdict)])

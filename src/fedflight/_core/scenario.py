@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from fedflight._core.limits import MAX_ROUNDS
 from fedflight._core.places import Origin
@@ -10,8 +10,21 @@ from fedflight._core.schema import Table, Whole
 from fedflight._core.training_settings import TrainingSettings
 
 
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() == "auto"
+
+
+def _not_auto(value: object) -> object:
+    if is_auto(value):
+        raise ValueError("serves a flying server only, as fewer rounds are always quicker for a fleet. Give a count.")
+    return value
+
+
+Rounds = Annotated[Whole, Field(ge=1, le=MAX_ROUNDS), BeforeValidator(_not_auto)]
+
+
 class MissionTable(Table):
-    rounds: Annotated[Whole, Field(ge=1, le=MAX_ROUNDS)]
+    rounds: Rounds
     origin: Origin | None = None
     takeoff_and_landing: bool = False
 

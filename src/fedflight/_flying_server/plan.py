@@ -34,7 +34,7 @@ class Decisions:
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any], scenario: FlyingServerScenario) -> Self:
-        rounds, devices = scenario.mission.rounds, len(scenario.devices)
+        rounds, devices = scenario.rounds, len(scenario.devices)
         chooses_speed = scenario.uav.speed_mps is None
         require_keys(document, [*_REQUIRED, *["airspeed_mps"] * chooses_speed], ["airspeed_mps", "corners_m"])
         participants = read_participants(document["participants"], rounds, devices)

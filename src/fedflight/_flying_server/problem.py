@@ -27,7 +27,7 @@ class Problem:
         self.scenario = scenario
         self.radio = scenario.radio
         self._checked_radio = links.as_checked(scenario.radio)
-        self.rounds = mission.rounds
+        self.rounds = scenario.rounds
         self.start_m, self.end_m = mission.start.position_m, mission.end.position_m
         self.max_duration_s = mission.max_duration_s or math.inf
         self.min_participants = learning.min_participants

@@ -1,12 +1,13 @@
 """The flying server's scenario, table by table."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, WrapValidator, model_validator
+from pydantic import Field, ValidationError, WrapValidator, model_validator
 
+from fedflight._core.limits import MAX_ROUNDS
 from fedflight._core.places import Place, Site, SiteTable
-from fedflight._core.scenario import MissionTable, Scenario
+from fedflight._core.scenario import MissionTable, Rounds, Scenario, is_auto
 from fedflight._core.schema import (
     AnyCase,
     Count,
@@ -41,7 +42,17 @@ SpeedOrBest = Annotated[
 ]
 
 
+def _count_or_auto(value: object, parse_count: Callable[[object], int]) -> int | str:
+    if is_auto(value):
+        return "auto"
+    try:
+        return parse_count(value)
+    except ValidationError:
+        raise ValueError(f'must be a whole number from 1 to {MAX_ROUNDS}, or "auto".') from None
+
+
 class Mission(MissionTable):
+    rounds: Annotated[Rounds | Literal["auto"], WrapValidator(_count_or_auto)]  # type: ignore[assignment]
     start: Place
     end: Place
     max_duration_s: Duration | None = None
@@ -165,14 +176,35 @@ class FlyingServerScenario(Scenario):
     @model_validator(mode="after")
     def _fits_the_rounds(self) -> Self:
         learning, rounds = self.learning, self.mission.rounds
-        require_per_round("learning.upload_size", learning.upload_size_bits, rounds)
-        require_per_round("learning.broadcast_size", learning.broadcast_size_bits, rounds)
-        require_per_round("learning.local_steps", learning.local_steps, rounds)
+        for key, values in {
+            "learning.upload_size": learning.upload_size_bits,
+            "learning.broadcast_size": learning.broadcast_size_bits,
+            "learning.local_steps": learning.local_steps,
+        }.items():
+            if rounds != "auto":
+                require_per_round(key, values, rounds)
+            elif len(values or ()) > 1:
+                raise KeyFaultError(
+                    key, 'is a list by round, and mission.rounds is "auto". Give one value, or a count.'
+                )
         if learning.bound and len(set(learning.local_steps)) > 1:
             raise KeyFaultError("learning.local_steps", "varies by round, and [learning.bound] needs one value.")
-        if learning.laps > rounds:
-            raise KeyFaultError("learning.laps", f"is more than the {rounds} rounds. A lap needs a round at least.")
+        if learning.laps > (most := MAX_ROUNDS if rounds == "auto" else rounds):
+            raise KeyFaultError("learning.laps", f"is more than the {most} rounds. A lap needs a round at least.")
         return self
+
+    @property
+    def chooses_rounds(self) -> bool:
+        """Whether `mission.rounds` is "auto". Methods, checks and plans see only scenarios that have a count."""
+        return self.mission.rounds == "auto"
+
+    @property
+    def rounds(self) -> int:
+        """While the count is "auto", the fewest that the laps allow. That serves to ask of the drone or the radio."""
+        return self.learning.laps if self.mission.rounds == "auto" else self.mission.rounds
+
+    def with_rounds(self, count: int) -> Self:
+        return self.model_copy(update={"mission": self.mission.model_copy(update={"rounds": count})})
 
     def to_document(self) -> dict[str, Any]:
         document = super().to_document()

@@ -88,7 +88,8 @@ def measured_payload(
         named = scenario.model_copy(update={"training": settings})
         return measured_payload(named, None, data) | {"training.model": settings.model}
     if isinstance(scenario, FlyingServerScenario):
-        problem = Problem(scenario)
+        # Two rounds a lap show whether a rule's payloads vary, which they may not while the count is open.
+        problem = Problem(scenario.with_rounds(2 * scenario.learning.laps) if scenario.chooses_rounds else scenario)
         laps, steps = problem.lap_of_round.tolist(), problem.local_steps.astype(int).tolist()
     else:
         assert isinstance(scenario, FleetScenario)

@@ -1,7 +1,7 @@
 """Scenarios and plans from wherever they come: a file, a mapping or an object, with overrides."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from fedflight._core.errors import InputError, blaming
-from fedflight._core.scenario import Scenario
+from fedflight._core.limits import MAX_ROUNDS
+from fedflight._core.scenario import Scenario, is_auto
 from fedflight._core.schema import Document
 from fedflight._core.slack import LENIENCE
 from fedflight._core.storage import StrPath
@@ -40,6 +41,7 @@ class _Provenance(BaseModel):
     stop_reason: str | None = None
     solve_seconds: FiniteFloat | None = None
     notes: tuple[str, ...] = ()
+    chosen_rounds: int | None = None
 
 
 def load_scenario(
@@ -88,7 +90,13 @@ def _with_measured_payload(document: Document, model: "str | UserModel | None", 
     from fedflight._missions.learning import measured_payload  # Few scenarios need the training package.
 
     unsized = validate_scenario(apply_overrides(document, {"learning.model_size": "1 bit"}))
-    return apply_overrides(document, measured_payload(unsized, model, data))
+    payload = measured_payload(unsized, model, data)
+    if is_auto(unsized.mission.rounds) and any(isinstance(values, list) for values in payload.values()):
+        raise InputError(
+            'mission.rounds = "auto" needs one payload for all rounds, and that of training.algorithm varies by round. '
+            "Give a count, or let `fedflight design` choose one."
+        )
+    return apply_overrides(document, payload)
 
 
 def open_plan(
@@ -141,10 +149,22 @@ def rescore(solution: Solution, scenario: ScenarioSource | None, overrides: Over
 
 
 def score(scenario: Scenario, decisions: Mapping[str, Any]) -> Solution:
+    if isinstance(scenario, FlyingServerScenario):
+        scenario = with_rounds_of(scenario, decisions.get("participants"))
     for fault in impossible_values(scenario):
         logging.getLogger("fedflight").warning("This plan cannot be flown as it stands: %s", fault)
     kind = kind_of(scenario)
     return Solution(kind, kind.evaluate(decisions))
+
+
+def with_rounds_of(scenario: FlyingServerScenario, participants: object) -> FlyingServerScenario:
+    """Where the count of rounds is "auto", decisions have as many as they list groups of participants."""
+    if not scenario.chooses_rounds:
+        return scenario
+    laps = scenario.learning.laps
+    if not isinstance(participants, Sized) or not laps <= len(participants) <= MAX_ROUNDS:
+        raise InputError(f"decisions.participants needs a list of devices for each of {laps} to {MAX_ROUNDS} rounds.")
+    return scenario.with_rounds(len(participants))
 
 
 def _keeping_valid_bound(solution: Solution, proved_for: Scenario | None) -> Solution:

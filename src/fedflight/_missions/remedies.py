@@ -5,12 +5,13 @@ with the user's seed and a little counted work. That work is how every full run 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from fedflight._core.errors import FedflightError, Infeasible, InputError, NoPlanFound, offering
 from fedflight._core.remedies import Change, NearMiss, Obstacle, Refuted, Setting
 from fedflight._core.scenario import Scenario
-from fedflight._core.search import Progress, Search
+from fedflight._core.search import Offer, Progress, Search
+from fedflight._core.verdict import Verdict
 from fedflight._missions.impossible import impossible_values
 from fedflight._missions.kinds import AnyKind, kind_of
 from fedflight._missions.loading import load_scenario
@@ -23,10 +24,15 @@ _HALVINGS = (8, 3)
 _MOST_WORK = 5_000
 _FIRST_STRIDE, _STRIDE_GROWTH = 4, 8
 
+# The scenarios to plan for a changed one, where that leaves a choice open. One plan among them is enough.
+Variants = Callable[[Scenario], Iterable[Scenario]]
 
-def with_remedies(refusal: Refuted | NearMiss, scenario: Scenario, search: Search) -> FedflightError:
+
+def with_remedies(
+    refusal: Refuted | NearMiss, scenario: Scenario, search: Search, variants: Variants | None = None
+) -> FedflightError:
     """The error for the user. The time limit or Ctrl-C ends the trials, and keeps what they have shown."""
-    trials = _Trials(refusal.obstacle, scenario, search)
+    trials = _Trials(refusal.obstacle, scenario, search, variants or (lambda changed: [changed]))
     try:
         search.announce("trying remedies")
         trials.run()
@@ -37,6 +43,38 @@ def with_remedies(refusal: Refuted | NearMiss, scenario: Scenario, search: Searc
     if isinstance(refusal, NearMiss):
         return NoPlanFound(refusal.obstacle.cause + offering(remedies))
     return Infeasible(refusal.cause + advice * (not remedies), remedies)
+
+
+def trial_search(
+    outer: Search, check: Callable[[Offer], Verdict], on_progress: Callable[[Progress], None] | None = None
+) -> Search:
+    """A search for which any plan is good enough, with the seed of `outer` and the time that it has left."""
+    left_s = outer.time_limit_s and outer.time_limit_s - outer.elapsed_s
+    return Search(
+        check, seed=outer.seed, gap=1, time_limit_s=left_s, on_progress=on_progress, clock=lambda: outer.elapsed_s
+    )
+
+
+def few_stages(kind: AnyKind) -> Callable[[Progress], None]:
+    """Watches a trial of `fast`, and raises NoPlanFound once a few of its stages have given no plan."""
+    stages = ["starting"]
+    most_stages = 1 if is_large(kind) else kind.solvers().trial_stages
+
+    def watch(progress: Progress) -> None:
+        if progress.stage != stages[-1] and math.isinf(progress.objective):
+            if len(stages) > most_stages:
+                raise NoPlanFound
+            stages.append(progress.stage)
+
+    return watch
+
+
+def is_large(kind: AnyKind) -> bool:
+    return _size(kind) > _SMALL
+
+
+def _size(kind: AnyKind) -> int:
+    return kind.problem.rounds + len(kind.problem.ids)
 
 
 class _OutOfTime(Exception):
@@ -50,9 +88,9 @@ class _Planned(Exception):
 class _Trials:
     """`remedies` holds the least change so far of each setting. `advice` tells of one that met a second obstacle."""
 
-    def __init__(self, obstacle: Obstacle, scenario: Scenario, search: Search) -> None:
-        self._obstacle, self._search = obstacle, search
-        self._size = scenario.mission.rounds + len(kind_of(scenario).problem.ids)
+    def __init__(self, obstacle: Obstacle, scenario: Scenario, search: Search, variants: Variants) -> None:
+        self._obstacle, self._search, self._variants = obstacle, search, variants
+        self._size = _size(kind_of(scenario))
         self._work = 0
         self._causes: dict[str, str] = {}
         self.remedies: dict[int, str] = {}
@@ -76,46 +114,40 @@ class _Trials:
         return not self._obstacle.stands(change.scenario)
 
     def _plans(self, change: Change) -> bool:
-        self._watch_the_clock()
         try:
             # Read as the user's edited file would be, so that a value past any limit is refused here.
             scenario = load_scenario(change.scenario.to_document())
-            if impossible_values(scenario):
-                return False
-            kind = kind_of(scenario)
-            kind.refute()
-            self._work += self._size
-            kind.method("fast")(self._short_search(kind))
-        except _Planned:
-            return True
-        except Infeasible as proof:
-            self._causes[change.words] = proof.cause
-        except (NoPlanFound, InputError):
-            pass
+        except InputError:
+            return False
+        if impossible_values(scenario):
+            return False
+        for variant in self._variants(scenario):
+            try:
+                if self._gives_plan(kind_of(variant)):
+                    return True
+            except Infeasible as proof:
+                if variant is scenario:  # A proof for one of several variants is none for the change.
+                    self._causes[change.words] = proof.cause
         return False
 
-    def _short_search(self, kind: AnyKind) -> Search:
-        """A search that raises `_Planned` at its first checked plan, and NoPlanFound after a few stages."""
-        outer, stages = self._search, ["starting"]
-        most_stages = 1 if self._size > _SMALL else kind.solvers().trial_stages
+    def _gives_plan(self, kind: AnyKind) -> bool:
+        self._watch_the_clock()
+        limit_stages = few_stages(kind)
 
         def watch(progress: Progress) -> None:
             if math.isfinite(progress.objective):
                 raise _Planned
-            if progress.stage != stages[-1]:
-                if len(stages) > most_stages:
-                    raise NoPlanFound
-                stages.append(progress.stage)
+            limit_stages(progress)
 
-        left_s = outer.time_limit_s and outer.time_limit_s - outer.elapsed_s
-        return Search(
-            lambda decisions: kind.evaluate(decisions).verdict,
-            seed=outer.seed,
-            gap=1,
-            time_limit_s=left_s,
-            on_progress=watch,
-            clock=lambda: outer.elapsed_s,
-        )
+        try:
+            kind.refute()
+            self._work += self._size
+            kind.method("fast")(trial_search(self._search, lambda decisions: kind.evaluate(decisions).verdict, watch))
+        except _Planned:
+            return True
+        except (NoPlanFound, InputError):
+            pass
+        return False
 
     def _watch_the_clock(self) -> None:
         if self._search.out_of_time:

@@ -9,6 +9,7 @@ from fedflight._core.scenario import Scenario
 from fedflight._core.search import Iteration, Search, bound_under, relative_gap
 from fedflight._core.verdict import Verdict, Violation
 from fedflight._missions.kinds import AnyDecisions, AnyKind, AnyOutcome
+from fedflight._plans.explanation import counted
 from fedflight._plans.timeline import Timeline
 
 
@@ -25,7 +26,8 @@ class Bound:
 class Solution:
     """Feasible, converged and near-optimal are three claims: `feasible`, `stop_reason` and `gap` make one each.
 
-    A plan from elsewhere may have no method and no bound.
+    A plan from elsewhere may have no method and no bound. `chosen_rounds` is the count that `mission.rounds = "auto"`
+    chose, if it did. The scenario then has that count, and the bound and the gap say nothing of any other.
     """
 
     _kind: AnyKind = field(repr=False)
@@ -37,6 +39,7 @@ class Solution:
     solve_seconds: float | None = None
     notes: tuple[str, ...] = ()
     iterations: tuple[Iteration, ...] = field(default=(), repr=False)
+    chosen_rounds: int | None = None
 
     @property
     def scenario(self) -> Scenario:
@@ -126,12 +129,18 @@ class Solution:
             "solve_seconds": self.solve_seconds,
             "seed": self.seed,
             "notes": list(self.notes),
+            **({"chosen_rounds": self.chosen_rounds} if self.chosen_rounds else {}),
         }
 
 
 def outcome_of(solution: Solution) -> AnyOutcome:
     """The evaluation behind a result, which is no part of its public interface."""
     return solution._outcome
+
+
+def rivals_of(solution: Solution) -> str:
+    """The plans that the bound speaks of, to follow "no"."""
+    return f"plan of {counted(solution.chosen_rounds, 'round')}" if solution.chosen_rounds else "plan"
 
 
 def require_feasible(solution: Solution, purpose: str) -> None:

@@ -12,9 +12,11 @@ from fedflight._core.remedies import NearMiss, Refuted
 from fedflight._core.scenario import Scenario
 from fedflight._core.search import DEFAULT_GAP, Offer, Progress, Search, bound_under
 from fedflight._core.verdict import Verdict
+from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._missions.impossible import impossible_values
-from fedflight._missions.kinds import AnyOutcome, Method, kind_of, require_method
+from fedflight._missions.kinds import AnyKind, AnyOutcome, Method, kind_of, require_method
 from fedflight._missions.remedies import with_remedies
+from fedflight._missions.rounds import RoundsChoice, Run
 from fedflight._missions.solution import Bound, Solution
 
 
@@ -49,19 +51,16 @@ def solve(
 ) -> Solution:
     """Raises Infeasible or NoPlanFound. A method that returns a plan that breaks a limit gets it back marked so.
 
+    With `mission.rounds = "auto"`, the solution's scenario has the count that was chosen.
     Remedies take further plans to find, so only a caller that shows them should ask for them.
     """
     _require_sane(seed, gap, time_limit_s)
     if faults := impossible_values(scenario):
         raise InputError("\n".join(faults))
-    kind, clock = kind_of(scenario), _SolvingClock()
     if isinstance(method, str):
         require_method(scenario, method)
-        name, run = method, kind.method(method)
-    else:
-        name, run = method_name(method), partial(_without_its_bound, method, scenario)
-    certify = kind.bound()
-
+    name, clock = method if isinstance(method, str) else method_name(method), _SolvingClock()
+    method_for = partial(_method_for, method)
     best: AnyOutcome | None = None
 
     def evaluate(decisions: Offer | None) -> AnyOutcome:
@@ -80,10 +79,18 @@ def solve(
 
     search = Search(check, seed=seed, gap=gap, time_limit_s=time_limit_s, on_progress=on_progress, clock=clock)
     with event.install_listener("numba:compiler_lock", clock):
+        choice = None
+        if isinstance(scenario, FlyingServerScenario) and scenario.chooses_rounds:
+            choice = RoundsChoice(scenario, method_for, search, is_fast=method == "fast")
+            search.notes += choice.notes
+        kind = kind_of(choice.scenario if choice else scenario)
+        run, certify = method_for(kind), kind.bound()
         try:
             kind.refute()
-            last = _run(run, certify, search)
+            last = _run(choice.finishing(run) if choice else run, certify, search)
         except (Refuted, NearMiss) as refusal:
+            if choice:
+                raise choice.refusal(refusal, finds_remedies=finds_remedies) from None
             raise (with_remedies(refusal, scenario, search) if finds_remedies else refusal.plain()) from None
     return Solution(
         kind,
@@ -95,11 +102,16 @@ def solve(
         solve_seconds=search.elapsed_s,
         notes=tuple(search.notes),
         iterations=tuple(search.iterations),
+        chosen_rounds=choice.scenario.rounds if choice else None,
     )
 
 
 def method_name(method: Method) -> str:
     return f"{getattr(method, '__module__', 'user')}:{getattr(method, '__qualname__', type(method).__name__)}"
+
+
+def _method_for(method: str | Method, kind: AnyKind) -> Run:
+    return kind.method(method) if isinstance(method, str) else partial(_without_its_bound, method, kind.scenario)
 
 
 def _without_its_bound(method: Method, scenario: Scenario, search: Search) -> Offer | None:
@@ -110,7 +122,7 @@ def _without_its_bound(method: Method, scenario: Scenario, search: Search) -> Of
         search.lower_bound, search.bound_name = 0.0, None
 
 
-def _run(method: Callable[[Search], Offer | None], certify: Callable[[Search], object], search: Search) -> Offer | None:
+def _run(method: Run, certify: Callable[[Search], object], search: Search) -> Offer | None:
     """What the method returned. Unless it proved a bound of its own, `certify` does, or proves that no plan exists."""
     last = None
     try:

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from fedflight._core import units
 from fedflight._core.arrays import Array, BoolArray
 from fedflight._missions.kinds import kind_of
-from fedflight._missions.solution import Solution, outcome_of, timeline_of
+from fedflight._missions.solution import Solution, outcome_of, rivals_of, timeline_of
 from fedflight._plans.explanation import EnergyAccount, Explanation, Schedule
 from fedflight._plans.timeline import Timeline
 from fedflight._report import charts
@@ -89,10 +89,11 @@ def _gap_in_words(solution: Solution) -> str:
     name, unit = kind_of(solution.scenario).objective, solution.verdict.unit
     saving = amount(max(solution.objective - solution.lower_bound, 0), unit, 2)
     return (
-        f"{checked} Its {name} is {amount(solution.objective, unit, 7)}, and it is proved that no plan for this "
-        f"scenario takes less than {amount(solution.lower_bound, unit, 7)}. So no planner, however good, could save "
-        f"more than {saving}, or {percent(solution.gap)}. The true saving may be less, as the proof may not be tight. "
-        f"{_STOPPED.get(solution.stop_reason or '', '')}"
+        f"{checked} Its {name} is {amount(solution.objective, unit, 7)}, and it is proved that no "
+        f"{rivals_of(solution)} for this scenario takes less than {amount(solution.lower_bound, unit, 7)}. "
+        f"So no planner, however good, could save more than {saving}, or {percent(solution.gap)}"
+        f"{', with that count of rounds' * bool(solution.chosen_rounds)}. "
+        f"The true saving may be less, as the proof may not be tight. {_STOPPED.get(solution.stop_reason or '', '')}"
     )
 
 

@@ -31,6 +31,11 @@ def refute(problem: Problem) -> None:
     refute_in_turn(problem, Problem, _PROOFS)
 
 
+def refute_from_here_on(problem: Problem) -> None:
+    """The same, by the proofs that hold for any larger count of rounds too, under the same accuracy limit."""
+    refute_in_turn(problem, Problem, [proof for proof in _PROOFS if proof is not radio.too_few_rounds])
+
+
 def near_miss(problem: Problem, verdict: Verdict, *, out_of_time: bool) -> Obstacle:
     """What kept the best decisions of a search, with this `verdict`, from being a plan."""
     worst = {violation.limit: violation for violation in sorted(verdict.violations, key=lambda found: found.amount)}

@@ -107,7 +107,8 @@ class Trial:
 
     def _own_settings(self) -> dict[str, Any]:
         assert self.scenario is not None
-        known = {"algorithm": self._training.algorithm, "rounds": self.scenario.mission.rounds}
+        rounds = self.result.get("chosen_rounds", self.scenario.mission.rounds)
+        known = {"algorithm": self._training.algorithm, "rounds": rounds}
         return {setting.name: known.get(setting.name) for setting in fields(Candidate)}
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from fedflight._core.arrays import IntArray
 from fedflight._core.errors import InputError
 from fedflight._core.limits import MAX_ROUNDS
-from fedflight._core.scenario import Scenario
+from fedflight._core.scenario import Scenario, is_auto
 from fedflight._core.schema import Document
 from fedflight._files.overrides import apply_overrides
 from fedflight._files.scenario_file import validate_scenario
@@ -248,7 +248,8 @@ class FlyingServerSpace(Space):
 
     @property
     def _most_rounds(self) -> int:
-        return min(max(128, 4 * self._inputs.scenario.mission.rounds, 2 * len(self._inputs.held)), MAX_ROUNDS)
+        own = self._inputs.scenario.mission.rounds
+        return min(max(128, 0 if is_auto(own) else 4 * own, 2 * len(self._inputs.held)), MAX_ROUNDS)
 
     @property
     def _sample_bits(self) -> int:

@@ -8,11 +8,11 @@ from typing import Any
 
 from fedflight._core import units
 from fedflight._core.errors import InputError, blaming
-from fedflight._core.scenario import Scenario
+from fedflight._core.scenario import Scenario, is_auto
 from fedflight._core.schema import Document
 from fedflight._core.search import bound_under, relative_gap
 from fedflight._core.storage import StrPath
-from fedflight._files.overrides import Overrides
+from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.plan_file import write_plan
 from fedflight._files.scenario_file import read_toml, require_format, validate_scenario
 from fedflight._missions.kinds import AnyKind, Method, kind_of, require_method
@@ -69,6 +69,7 @@ class Study:
             self.grid = Grid(self.settings, path.parent if path else Path.cwd(), overrides, model)
             own_model = None if isinstance(model, str) else model
             self._training = TrainingInputs(own_model) if self.settings.train else None
+            self.chooses_rounds = False
             kinds = {self._vet(scenario) for scenario in self.grid.samples()}
             if len({kind.unit for kind in kinds}) > 1:
                 raise InputError("scenario mixes a flying server and a fleet, which do not compare. Sweep each alone.")
@@ -105,6 +106,7 @@ class Study:
                 require_method(scenario, method)
         if self._training:
             self._training.of(scenario)
+        self.chooses_rounds |= is_auto(scenario.mission.rounds)
         return type(kind_of(scenario))
 
 
@@ -173,15 +175,19 @@ class TrainingInputs:
 
 def collect(study: Study, stored: Callable[[Unit], Outcome | None], plans_folder: Path) -> Iterator[Row]:
     """Rows in the grid's order, all with the same keys. Plans that were kept are written out on the way."""
-    measures = (*_OF_PLAN, *_OF_TRAINING * study.settings.train, *_OF_SEARCH)
+    measures = (
+        *_OF_PLAN,
+        *("chosen_rounds",) * study.chooses_rounds,
+        *_OF_TRAINING * study.settings.train,
+        *_OF_SEARCH,
+    )
     in_si = {key: values for key, labels in study.grid.labels.items() if (values := _in_si(key, labels))}
     for race in study.races():
         place = race.coordinates | {column: si[race.coordinates[key]] for key, (column, si) in in_si.items()}
         outcomes = _outcomes(race, study, stored)
-        # Any run's bound holds for the scenario, so all are held to the highest.
-        bound = max((each.value["lower_bound"] for each in outcomes.values() if each and each.ok), default=None)
+        trials = [each.value for each in outcomes.values() if each and each.ok]
         for name, outcome in outcomes.items():
-            found = _findings(outcome, bound)
+            found = _findings(outcome, trials)
             run = race.units[name].key if race.units else None
             if outcome and "decisions" in found:
                 _write_plan(plans_folder / f"{run}.json", race.units[name], name, outcome.value)
@@ -195,11 +201,14 @@ def _outcomes(race: Race, study: Study, stored: Callable[[Unit], Outcome | None]
     return {name: stored(unit) for name, unit in race.units.items()}
 
 
-def _findings(outcome: Outcome | None, bound: float | None) -> Row:
+def _findings(outcome: Outcome | None, rivals: Sequence[Mapping[str, Any]]) -> Row:
+    """A bound holds for every run of the scenario with the same count of rounds, so those are held to the highest."""
     if outcome is None:
         return {"status": NOT_RUN, "cause": "The sweep's time limit came first."}
     if not outcome.ok:
         return {"status": STATUS_OF_ERROR.get(outcome.error_type, "failed"), "cause": outcome.error}
+    count = outcome.value.get("chosen_rounds")
+    bound = max(rival["lower_bound"] for rival in rivals if rival.get("chosen_rounds") == count)
     trial = outcome.value | {"lower_bound": bound, "gap": None}
     if trial["violations"]:
         return trial | {"status": "infeasible plan"}
@@ -211,7 +220,10 @@ def _findings(outcome: Outcome | None, bound: float | None) -> Row:
 def _write_plan(path: Path, unit: Unit, method: str, trial: Mapping[str, Any]) -> None:
     if not path.exists():
         result = {"method": method} | {key: trial[key] for key in ("objective", "lower_bound", "seed", *_OF_SEARCH)}
-        write_plan(path, validate_scenario(unit.inputs["scenario"]), result, trial["decisions"])
+        scenario = unit.inputs["scenario"]
+        if count := trial.get("chosen_rounds"):
+            scenario, result["chosen_rounds"] = apply_overrides(scenario, {"mission.rounds": count}), count
+        write_plan(path, validate_scenario(scenario), result, trial["decisions"])
 
 
 def _in_si(key: str, labels: Sequence[Any]) -> tuple[str, dict[str, float]] | None:

@@ -1,0 +1,60 @@
+"""Which counts of rounds the proofs leave open, for `mission.rounds = "auto"`.
+
+Fewer rounds never ease the shortage of rounds. More never ease any other obstacle, except under [learning.bound],
+whose accuracy limit moves one way with the count.
+"""
+
+import math
+from bisect import bisect_left
+
+import numpy as np
+
+from fedflight._core.arrays import IntArray
+from fedflight._core.limits import MAX_ROUNDS
+from fedflight._core.remedies import Refuted, changed
+from fedflight._core.search import Search
+from fedflight._flying_server import relaxation
+from fedflight._flying_server.bounds import certify
+from fedflight._flying_server.infeasibility import refute_from_here_on
+from fedflight._flying_server.problem import Problem
+from fedflight._flying_server.scenario import FlyingServerScenario
+
+
+def open_counts(scenario: FlyingServerScenario) -> range:
+    """No plan has fewer rounds than the first of these, and more than the last are not worth trying."""
+    fewest = scenario.with_rounds(scenario.learning.laps)
+    if proof_from_here_on(fewest):
+        return range(fewest.rounds, fewest.rounds + 1)
+    # Equal visits ask for more visits as the rounds grow, so what they ask of one count says nothing of another.
+    problem = Problem(changed(fewest, "learning.equal_visits", False))
+    visits, bits = relaxation.least_visits(problem), problem.upload_bits[0]
+    largest = relaxation.largest_groups(problem, bits)
+
+    def rounds_for(visits: IntArray) -> int:
+        """Devices that cannot share a round add up. So do all, each divided by the size of its largest group."""
+        distant = relaxation.far_apart(problem, visits.astype(float), bits)
+        return max(int(visits.max()), int(visits[distant].sum()), math.ceil((visits / largest).sum() - 1e-9))
+
+    def allows_accuracy(count: int) -> bool:
+        """If not, no smaller count does."""
+        hub_size = relaxation.hub_size(Problem(fewest.with_rounds(count)))
+        return min(hub_size, relaxation.hub_size(problem)) <= largest.max()
+
+    least = min(max(rounds_for(visits), fewest.rounds * rounds_for(np.ones_like(visits))), MAX_ROUNDS)
+    if scenario.learning.bound:
+        least += bisect_left(range(least, MAX_ROUNDS), True, key=allows_accuracy)
+    return range(least, min(max(8 * least, 2 * int(visits.sum())), MAX_ROUNDS) + 1)
+
+
+def proof_from_here_on(scenario: FlyingServerScenario, search: Search | None = None) -> Refuted | None:
+    """Why no plan has this many rounds or more, if that is proved. With a `search`, the bounds try as well."""
+    problem = Problem(scenario)
+    if scenario.learning.bound:
+        problem.mixing_limit = max(problem.mixing_limit, Problem(scenario.with_rounds(MAX_ROUNDS)).mixing_limit)
+    try:
+        refute_from_here_on(problem)
+        if search:
+            certify(problem, search)
+    except Refuted as proof:
+        return proof
+    return None
