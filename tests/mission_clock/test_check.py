@@ -63,7 +63,8 @@ def test_no_bit_flows_under_the_least_sinr():
 def test_a_sound_plan_passes_and_its_phases_tile_its_time():
     scenario, plan = hovering()
     verdict, outcome = fedflight.check(plan, scenario), outcome_of(scenario, plan)
-    assert (verdict.feasible, verdict.objective, verdict.warnings) == (True, 50, ())
+    assert (verdict.feasible, verdict.objective) == (True, 50)
+    assert [warning[:34] for warning in verdict.warnings] == ["1 of the 3 targets is never sensed"]
     spans_s = sum((end - start).sum(axis=0) for start, end in outcome.phases_s().values())
     assert spans_s == pytest.approx(outcome.return_s)
     assert outcome.energy_parts_j()["hover"] == pytest.approx([40 * 168.49] * 2)
@@ -144,43 +145,25 @@ def test_a_malformed_plan_is_refused(key, value, message):
         fedflight.check(plan | {key: value}, scenario)
 
 
-def test_the_closest_approach_is_found_between_corners_and_across_altitudes():
+def test_paths_that_cross_get_a_warning_whenever_they_are_flown():
     document = fleet_at([(-100, 0), (0, -104)], [(100, 0), (0, 96)], rounds=1)
-    scenario = fedflight.load_scenario(fedflight.load_scenario(document), {"uavs.sites.u2.altitude": "101 m"})
+    scenario = fedflight.load_scenario(fedflight.load_scenario(document), {"uavs.sites.u2.altitude": "103 m"})
     paths = [
-        [(0, -100, 0), (10, 100, 0), (30, 100, 0), (40, -100, 0)],
-        [(0, 0, -104), (10, 0, 96), (50, 0, 96), (60, 0, -104)],
+        [(0, -100, 0), (10, 100, 0), (70, 100, 0), (99, -100, 0)],
+        [(0, 0, -104), (50, 0, 96), (70, 0, 96), (80, 0, -104)],
     ]
-    plan = written_plan(scenario, [[0, 1]], [[10, 10]], paths)
-    approach, verdict = outcome_of(scenario, plan).closest_approach(), fedflight.check(plan, scenario)
-    assert (approach.distance_m, approach.time_s) == pytest.approx((3, 5.1))
-    assert verdict.feasible and "u1 and u2, 3.0 m apart at 5.1 s" in verdict.warnings[0]
-    assert not fedflight.check(plan, fedflight.load_scenario(scenario, {"airspace.separation": "2.9 m"})).warnings
+    plan = written_plan(scenario, [[0, 1]], [[10, 50]], paths)
+    verdict = fedflight.check(plan, scenario)
+    assert verdict.feasible and "u1 and u2 come within 3.0 m, at x = 0 m, y = 0 m and 100 m up" in verdict.warnings[0]
+    assert not fedflight.check(plan, fedflight.load_scenario(scenario, {"airspace.separation": "3 m"})).warnings
 
 
-def test_the_closest_approach_of_a_fleet_agrees_with_close_sampling():
-    rng, uavs = np.random.default_rng(0), 24
-    homes, times_s = rng.uniform(0, 900, (uavs, 2)), np.linspace(0, 200, 20_001)
-    paths = [
-        np.c_[[0, *rng.uniform(20, 35, 6).cumsum() * 0.85, 200], [home, *rng.uniform(0, 900, (6, 2)), home]]
-        for home in homes
-    ]
-    scenario = fedflight.load_scenario(fleet_at(homes, homes + 1, rounds=1) | {"airspace": {"separation": "25 m"}})
-    plan = written_plan(scenario, [list(range(uavs))], [[0] * uavs], [path.tolist() for path in paths])
-    tracks = np.array([np.interp(times_s, path[:, 0], path[:, 1] + 1j * path[:, 2]) for path in paths])
-    apart_m = np.concatenate([np.abs(tracks[u + 1 :] - tracks[u]).min(axis=1) for u in range(uavs)])
-    approach = outcome_of(scenario, plan).closest_approach()
-    assert 20 < (apart_m < 25).sum() <= approach.pairs_too_near <= (apart_m < 25.2).sum()
-    assert apart_m.min() - 0.2 <= approach.distance_m <= apart_m.min()
-
-
-def test_a_shared_home_gets_its_own_warning_and_does_not_hide_the_closest_approach():
-    scenario = fedflight.load_scenario(fleet_at([(0, 0), (0, 0)], [(30, 0), (0, 40)], rounds=1))
+def test_a_shared_pad_gets_a_warning_whatever_the_altitudes():
+    document = fleet_at([(0, 0), (0, 0)], [(30, 0), (0, 40)], rounds=1)
+    scenario = fedflight.load_scenario(fedflight.load_scenario(document), {"uavs.sites.u2.altitude": "120 m"})
     paths = [[(0, 0, 0), (5, x, y), (20, x, y), (25, 0, 0)] for x, y in ((30, 0), (0, 40))]
-    plan = written_plan(scenario, [[0, 1]], [[5, 5]], paths)
-    assert outcome_of(scenario, plan).closest_approach().distance_m == pytest.approx(50)
-    (warning,) = fedflight.check(plan, scenario).warnings
-    assert warning.startswith("2 UAVs start and end within")
+    (warning,) = fedflight.check(written_plan(scenario, [[0, 1]], [[5, 5]], paths), scenario).warnings
+    assert "come within 0.0 m" in warning
 
 
 def test_the_timeline_has_a_track_for_each_uav_and_running_totals():

@@ -48,6 +48,8 @@ OPTIONS = {
     "airspace.no_fly": {"airspace.no_fly": [{"centre": {"x": 50, "y": 10}, "radius": "20 m"}]},
     "airspace.fence": {"airspace.fence": box(-100, -200, 600, 500)},
     "uav.autopilot": {"uav.autopilot": "ardupilot", "mission.max_duration": None},
+    "uavs.autopilot": {"uavs.autopilot": "ardupilot"},
+    "mission.cover_targets": {"mission.cover_targets": True},
     "uav.speed": {"uav.speed": "best"},
     "learning.laps": {"learning.laps": 2},
     "learning.equal_visits": {"learning.equal_visits": True},

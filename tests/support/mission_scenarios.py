@@ -21,6 +21,7 @@ _DRONES = (
         "max_speed": "20 m/s",
     },
 )
+_AUTOPILOTS = ("ardupilot", "ardupilot", "px4", {"name": "ardupilot", "acceleration": "1.5 m/s2", "jerk": "3 m/s3"})
 _CHANNELS = (
     "free-space",
     {"model": "log-distance", "exponent": 2.3},
@@ -73,6 +74,30 @@ def random_scenario(seed, *, uavs=None, rounds=None, airspace=False):
         document["airspace"] = _airspace(rng, centre, spread, depots)
     while airspace and not document.get("airspace", {}).get("no_fly"):
         document["airspace"] = _airspace(rng, centre, spread, depots)
+    return document
+
+
+def piloted_scenario(seed, **sizes):
+    """`random_scenario` on the map, with real autopilots, a pad for each UAV and perhaps every target to be sensed.
+
+    The pads stand in rows, from just the separation apart. The UAVs fly at one altitude, or in steps, or at any.
+    """
+    rng, document = np.random.default_rng([seed, 1]), random_scenario(seed, **sizes)
+    mission, uavs, separation_m = document["mission"], document["uavs"], float(rng.choice([5, 10]))
+    mission |= {"origin": {"lat": 46.2, "lon": 7.3}, "takeoff_and_landing": True}
+    mission["cover_targets"] = bool(rng.random() < 0.5)
+    if mission["cover_targets"]:
+        del document["targets"]["sites"][mission["rounds"] * len(uavs["sites"]) :]
+    airspace = document.setdefault("airspace", {})
+    airspace |= {"separation": f"{separation_m} m", "margin": "10 m" if airspace.get("margin") == "10 m" else "5 m"}
+    uavs["autopilot"] = _AUTOPILOTS[rng.integers(len(_AUTOPILOTS))]
+    spacing_m, is_stacked, is_mixed = separation_m * rng.choice([1, 1.5, 3]), rng.random() < 0.5, rng.random() < 0.2
+    for number, site in enumerate(uavs["sites"]):
+        site["y"] += spacing_m * number
+        if is_stacked:
+            site["altitude"] = f"{60 + separation_m * number} m"
+        if is_mixed:
+            site["autopilot"] = [*_AUTOPILOTS, "ideal"][rng.integers(len(_AUTOPILOTS) + 1)]
     return document
 
 

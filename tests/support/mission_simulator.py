@@ -68,8 +68,9 @@ class _Uav:
         wind, times_s = self._scenario.wind, np.linspace(self.times_s[0], self.times_s[-1], _STEPS)
         air = -wind.speed_mps * 1j * np.exp(-1j * math.radians(wind.from_deg)) if wind else 0
         velocity = np.diff(np.interp(times_s, self.times_s, self._places)) / np.diff(times_s)
-        # The scenarios use the rotor model, or else the Matrice and its proportions.
-        up, down = (550 / 477, 502 / 477) if hasattr(self.propulsion, "solidity") else (554 / 470, 452 / 470)
+        # The Matrice and a hover time have the Matrice's proportions. Other drones state only their level flight.
+        is_matrice = hasattr(self.propulsion, "hover_time_s") or self.propulsion.climb_power_w
+        up, down = (554 / 470, 452 / 470) if is_matrice else (550 / 477, 502 / 477)
         vertical_j = self._power_w(0.0) * (up * self.climb_s + down * self.descent_s)
         return self._power_w(np.abs(velocity - air)) @ np.diff(times_s) + vertical_j
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from fedflight._core.places import Name, Place, Site, SiteTable
@@ -28,9 +29,10 @@ from fedflight._core.schema import (
     file_key,
     require_per_round,
 )
+from fedflight._core.slack import TOLERANCE
 from fedflight._physics.aircraft import Wind
 from fedflight._physics.airspace import AirspaceTable
-from fedflight._physics.autopilot import AutopilotChoice
+from fedflight._physics.autopilot import AutopilotChoice, real_autopilot
 from fedflight._physics.propulsion import PropulsionChoice, require_charge, require_flyable
 from fedflight._physics.radar import Radar
 from fedflight._physics.radio import RadioTable
@@ -47,6 +49,8 @@ class Mission(MissionTable):
     clock: Annotated[Literal["mission", "link"], AnyCase] = "mission"
     slots: Count | None = None
     slot_length_s: Duration | None = None
+    # False is left out of the stored scenario, whose hash keys a sweep's results.
+    cover_targets: Annotated[bool, Field(exclude_if=lambda covers: not covers)] = False
 
 
 class Base(Place):
@@ -156,7 +160,20 @@ class FleetScenario(Scenario):
             raise KeyFaultError("mission.rounds", f"makes {product} {size}, and the limit is {MAX_DECISIONS[clock]}.")
         for prefix, settings in self._uav_settings():
             require_per_round(f"{prefix}.samples", settings.samples, mission.rounds)
+        if any(map(real_autopilot, self.uavs.each("autopilot"))):
+            self._require_pads_apart()
         return self
+
+    def _require_pads_apart(self) -> None:
+        pads_m, separation_m = self.uavs.positions_m, self.airspace.separation_m
+        apart_m = np.linalg.norm(pads_m[:, None] - pads_m, axis=-1) + np.diag(np.full(len(pads_m), np.inf))
+        if apart_m.min() < separation_m * (1 - TOLERANCE):
+            first, second = divmod(int(apart_m.argmin()), len(pads_m))
+            raise KeyFaultError(
+                "uavs.sites",
+                f"has the pads of {self.uavs.ids[first]} and {self.uavs.ids[second]} {apart_m.min():.6g} m apart, and "
+                f"airspace.separation is {separation_m:g} m. Give each UAV a pad at least that far from the others.",
+            )
 
     def _check_link_clock(self) -> None:
         remedy = 'belongs to the mission clock. Remove it, or set mission.clock = "mission".'
@@ -167,6 +184,7 @@ class FleetScenario(Scenario):
             "radio.fading": self.radio.fading,
             "radio.channel": not self.radio.channel.is_free_space,
             "mission.takeoff_and_landing": self.mission.takeoff_and_landing,
+            "mission.cover_targets": self.mission.cover_targets,
         }
         for key, is_set in options.items():
             if is_set:

@@ -19,7 +19,7 @@ from fedflight._core.schema import DurationOrZero, Length, LengthOrZero, Speed, 
 
 # Losses that no parameter explains, fitted to flights of ArduCopter 4.6 in its simulator.
 START_LAG_S = 0.14  # On a leg that starts from rest.
-_REVERSAL_S = 0.78  # On a leg that reverses the heading, and less by the square for a smaller turn.
+REVERSAL_S = 0.78  # On a leg that reverses the heading, and less by the square for a smaller turn.
 _TAKEOFF_LAG_S = 3.2  # Arming, spooling up, and settling at the top.
 _LANDING_LAG_S = 2.9  # Starting the descent, and slowing to the landing speed.
 _SPEED_CHANGE_S = 3.6  # A leg under way that would cruise for less than this keeps its old speed.
@@ -129,8 +129,9 @@ class Autopilot(Table):
         overlap_s, cut_m = np.zeros(len(legs_m) + 1), np.zeros(len(legs_m) + 1)
         corners = np.flatnonzero(~from_rest)
         overlap_s[corners], cut_m[corners] = self._round_corners(moves, corners)
-        lost_s = START_LAG_S * from_rest + _REVERSAL_S * (_turns(legs_m) / math.pi) ** 2
-        return FlownLegs(moves.cruise_s + moves.ramp_s + lost_s - (overlap_s[:-1] + overlap_s[1:]) / 2, cut_m[:-1])
+        lost_s = START_LAG_S * from_rest + REVERSAL_S * (_turns(legs_m) / math.pi) ** 2
+        durations_s = moves.cruise_s + moves.ramp_s + lost_s - (overlap_s[:-1] + overlap_s[1:]) / 2
+        return FlownLegs(durations_s, cut_m[:-1], moves, overlap_s)
 
     def _round_corners(self, moves: "_Moves", corners: IntArray) -> tuple[Array, Array]:
         """For how long each of some moves overlaps the one before, and by how much that misses their waypoint.
@@ -160,6 +161,22 @@ class FlownLegs:
 
     durations_s: Array
     cuts_m: Array
+    _moves: "_Moves"
+    _overlaps_s: Array
+
+    def offsets_m(self, times_s: Array) -> Array:
+        """How far the UAV is from its start at each time, with shape (time, 3), if its holds take no time."""
+        moves, edges_s = self._moves, np.append(0, np.cumsum(self.durations_s))
+        starts_s, ends_s = edges_s[:-1] - self._overlaps_s[:-1] / 2, edges_s[1:] + self._overlaps_s[1:] / 2
+        # What a move loses to its start and its turn slows the whole of it.
+        pace = (moves.cruise_s + moves.ramp_s) / (ends_s - starts_s)
+        latest = np.maximum(np.searchsorted(starts_s, times_s) - 1, 0)
+        legs_m = moves.directions * moves.length_m[:, None]
+        offsets_m = np.cumsum(legs_m, axis=0)[latest]
+        for move, is_begun in ((latest, True), (latest - 1, latest > 0)):
+            left = 1 - moves.share_flown(move, (times_s - starts_s[move]) * pace[move])
+            offsets_m -= legs_m[move] * (left * is_begun)[:, None]
+        return offsets_m
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +185,7 @@ class _Moves:
 
     autopilot: Autopilot
     directions: Array
+    length_m: Array
     limit_mps: Array
     acceleration_mps2: Array
     cruise_s: Array
@@ -186,7 +204,22 @@ class _Moves:
         ramp_s = autopilot.ramp_s(peak_mps, most)
         # A ramp that is too short for the full acceleration spends half its time on building it up.
         reached = np.minimum(most, autopilot.jerk_mps3 * (ramp_s / 2 - autopilot.jerk_rise_time_s))
-        return cls(autopilot, directions, limit_mps, reached, length_m / peak_mps, ramp_s)
+        return cls(autopilot, directions, length_m, limit_mps, reached, length_m / peak_mps, ramp_s)
+
+    def share_flown(self, moves: IntArray, time_s: Array) -> Array:
+        """The share of its length that each move has covered, at a time since its start."""
+        rise_s = self.autopilot.jerk_rise_time_s
+        ramp_s, building_s = self.ramp_s[moves] - rise_s, self.acceleration_mps2[moves] / self.autopilot.jerk_mps3
+
+        def as_cruise_s(since_s: Array) -> Array:
+            within_s = np.clip(since_s, 0, ramp_s)
+            first, second, third = (
+                np.maximum(within_s - at_s, 0) ** 3 for at_s in (0, building_s, ramp_s - building_s)
+            )
+            return (first - second - third) / (6 * building_s * (ramp_s - building_s)) + np.maximum(since_s - ramp_s, 0)
+
+        since_s, cruise_s = time_s - rise_s / 2, self.cruise_s[moves]
+        return (as_cruise_s(since_s) - as_cruise_s(since_s - cruise_s)) / cruise_s
 
     def starting(self, moves: IntArray, time_s: Array) -> tuple[Array, Array, Array]:
         """Displacement, velocity and acceleration, each (move, time, 3), in the first half of the starting ramp."""

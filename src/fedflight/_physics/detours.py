@@ -32,7 +32,12 @@ class Detours(Router):
     """
 
     def __init__(
-        self, airspace: AirspaceTable, stretch: Array | None = None, side: Side = "safe", origin_m: Array | None = None
+        self,
+        airspace: AirspaceTable,
+        stretch: Array | None = None,
+        side: Side = "safe",
+        origin_m: Array | None = None,
+        closed: shapely.Geometry | None = None,
     ) -> None:
         super().__init__(stretch)
         self._airspace, self._side = airspace, side
@@ -41,6 +46,8 @@ class Detours(Router):
         area = open_area(airspace) & known_area(airspace) if self._is_clipped else open_area(airspace)
         area = (_safe_area if side == "safe" else _optimistic_area)(area, airspace.margin_m)
         self.open_area = shapely.transform(area, lambda points_m: points_m - self._origin_m)
+        if closed is not None:  # A further area to stay out of, measured from the origin and with no margin.
+            area = self.open_area = self.open_area.difference(closed)
         self._lenient_area = self.open_area.buffer(GRAZE_M, join_style="mitre")
         self._regions = shapely.get_parts(self.open_area) if not area.is_empty else np.array([], dtype=object)
         shapely.prepare(self._lenient_area)

@@ -69,7 +69,8 @@ def corner_cuts_m(autopilot: Autopilot, before_m: Array, corner_m: Array, after_
 def _runs_m(trajectory: Trajectory, autopilot: Autopilot | None) -> list[Array]:
     """The distinct segments that a UAV sweeps, each run of shape (n, 2, 3). The climb and descent are one run."""
     points_m, is_cruise = trajectory.positions_m, trajectory.activity == Activity.CRUISE
-    segments_m, moves = np.stack([points_m[:-1], points_m[1:]], axis=1), trajectory.steps_m.any(axis=1)
+    segments_m = np.stack([points_m[:-1], points_m[1:]], axis=1)
+    moves = np.linalg.norm(trajectory.steps_m, axis=1) > 0
     en_route_m = segments_m[is_cruise & moves]
     if autopilot:
         kept = np.flatnonzero(moves | (trajectory.durations_s > 0))

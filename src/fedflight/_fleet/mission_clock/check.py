@@ -9,7 +9,6 @@ from fedflight._fleet.check import audit_settings, audit_targets, cells
 from fedflight._fleet.mission_clock.evaluate import Evaluation
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
-from fedflight._fleet.mission_clock.separation import shares_home
 
 
 def check(outcome: Evaluation) -> Verdict:
@@ -19,7 +18,8 @@ def check(outcome: Evaluation) -> Verdict:
     _sensing(audit, problem, decisions, outcome)
     audit_settings(audit, problem, decisions)
     _transfers(audit, problem, outcome)
-    return audit.verdict(outcome.duration_s, "s", _separation_warnings(problem, outcome))
+    warnings = [*_separation(audit, problem, outcome), *_coverage(audit, problem, outcome)]
+    return audit.verdict(outcome.duration_s, "s", warnings)
 
 
 def _ends(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
@@ -45,11 +45,14 @@ def _flight(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
 
 def _sensing(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
     audit_targets(audit, problem, decisions.target, problem.radar_rate_bps(decisions.sensing_power_w))
-    events = outcome.events
+    paths, events = outcome.paths, outcome.events
     away_m = _distance_while_sensing_m(problem, decisions, outcome)
     audit.at_most("distance from the target", away_m, 0, "m", **cells(problem), slack=PLACE_M)
     # Shuttling within the tolerance would draw less than a hover.
-    audit.at_most("flight while sensing", _flown_while_sensing_m(outcome), 0, "m", **cells(problem), slack=2 * PLACE_M)
+    flown_m = _while_sensing(outcome, np.linalg.norm(paths.end_m - paths.start_m, axis=1))
+    audit.at_most("flight while sensing", flown_m, 0, "m", **cells(problem), slack=2 * PLACE_M)
+    moving_s = _while_sensing(outcome, paths.duration_s * paths.velocity_mps.any(axis=1)) * problem.has_autopilot
+    audit.at_most("sensing outside a hold", moving_s, 0, "s", **cells(problem), slack=TOLERANCE)
     ready_s = np.vstack([problem.takeoff_s, events.download_end_s[:-1]])
     # A share of the round before, and not of the clock, so that what is forgiven cannot add up over the rounds.
     slack_s = TOLERANCE * np.abs(np.diff(ready_s, axis=0, prepend=0)) + ROUNDING * outcome.duration_s
@@ -62,36 +65,47 @@ def _transfers(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
     audit.at_least("bits downloaded", events.downloaded_bits, problem.download_bits, "bit", **cells(problem))
 
 
-def _separation_warnings(problem: Problem, outcome: Evaluation) -> list[str]:
-    separation_m, warnings = problem.scenario.airspace.separation_m, []
-    if separation_m == 0:
+def _separation(audit: Audit, problem: Problem, outcome: Evaluation) -> list[str]:
+    """A limit under a real autopilot, and otherwise a warning."""
+    separation_m = problem.scenario.airspace.separation_m
+    if not separation_m or not (approach := outcome.closest_approach):
         return []
-    if sharing := int(shares_home(problem).any(axis=1).sum()):
-        warnings.append(
-            f"{sharing} UAVs start and end within airspace.separation = {separation_m:g} m of another. Their ways out "
-            "and back are left out of the closest approach. Give each a home or an altitude of its own."
-        )
-    if (approach := outcome.closest_approach()) and (pairs := approach.pairs_too_near):
-        warnings.append(
-            f"{pairs} pair{'s' * (pairs > 1)} of UAVs come{'s' * (pairs == 1)} nearer than airspace.separation = "
-            f"{separation_m:g} m. The closest are {' and '.join(approach.uavs)}, {approach.distance_m:.1f} m apart at "
-            f"{approach.time_s:.1f} s. Altitudes that differ by the separation keep them apart."
-        )
-    return warnings
+    (first, second), apart_m, (x, y, height_m) = approach.uavs, approach.distance_m, approach.position_m
+    if problem.separation_m:
+        limit = f"separation from {problem.ids[second]}"
+        audit.at_least(limit, apart_m, separation_m, "m", key="airspace.separation", devices=first)
+    if problem.separation_m or apart_m >= separation_m * (1 - TOLERANCE):
+        return []
+    return [
+        f"The paths of {problem.ids[first]} and {problem.ids[second]} come within {apart_m:.1f} m, at x = {x:.0f} m, "
+        f"y = {y:.0f} m and {height_m:.0f} m up, and airspace.separation is {separation_m:g} m. Give each UAV a pad "
+        'and an altitude of its own, and set uavs.autopilot = "ardupilot" or "px4" to have them planned apart.'
+    ]
 
 
-def _flown_while_sensing_m(outcome: Evaluation) -> Array:
-    """(round, UAV)."""
+def _coverage(audit: Audit, problem: Problem, outcome: Evaluation) -> list[str]:
+    """A limit with `cover_targets`, and otherwise a warning."""
+    unsensed = outcome.unsensed_targets
+    if problem.covers_targets:
+        audit.at_most("targets never sensed", unsensed, 0, "")
+    if problem.covers_targets or not unsensed:
+        return []
+    return [
+        f"{unsensed} of the {problem.targets} targets {'is' if unsensed == 1 else 'are'} never sensed. "
+        "Set mission.cover_targets = true to sense each at least once."
+    ]
+
+
+def _while_sensing(outcome: Evaluation, of_pieces: Array) -> Array:
+    """(round, UAV): how much of a quantity, which each piece gains steadily, is gained while the UAV senses."""
     paths, events = outcome.paths, outcome.events
-    lengths_m = np.linalg.norm(paths.end_m - paths.start_m, axis=1)
 
-    def flown_m(time_s: Array) -> Array:
+    def gained(time_s: Array) -> Array:
         piece = paths.piece_at(np.arange(time_s.shape[1]), time_s)
-        return np.cumsum(lengths_m)[piece] - np.linalg.norm(
-            paths.end_m[piece] - paths.position_m(piece, time_s), axis=-1
-        )
+        left = np.clip((paths.end_s[piece] - time_s) / np.maximum(paths.duration_s[piece], 1e-30), 0, 1)
+        return np.cumsum(of_pieces)[piece] - left * of_pieces[piece]
 
-    return flown_m(events.sensing_end_s) - flown_m(events.sensing_start_s)
+    return gained(events.sensing_end_s) - gained(events.sensing_start_s)
 
 
 def _distance_while_sensing_m(problem: Problem, decisions: Decisions, outcome: Evaluation) -> Array:

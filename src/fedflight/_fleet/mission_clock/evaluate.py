@@ -1,17 +1,18 @@
 """What follows from a plan: the time of every event, and each UAV's energy."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from fedflight._core.arrays import Array
+from fedflight._fleet.mission_clock.flight import Track, fly
 from fedflight._fleet.mission_clock.paths import Paths, transfer
 from fedflight._fleet.mission_clock.plan import Decisions
 from fedflight._fleet.mission_clock.problem import Problem
-from fedflight._fleet.mission_clock.separation import Approach, closest_approach
-from fedflight._physics.aircraft import Aircraft, mean_speed_mps
-from fedflight._physics.trajectory import Activity, Trajectory
+from fedflight._physics.separation import Approach, closest_approach
+from fedflight._physics.trajectory import Trajectory
 
 # Stands in for a power or clock of zero or less, so that its times are huge and not infinite.
 _TINY = 1e-30
@@ -39,13 +40,15 @@ class Events:
 class Evaluation:
     """`airspeed_mps` and `propulsion_j` follow the pieces of `paths`, and the other energies are (round, UAV).
 
-    `trajectories` tell holds from cruises, and the timeline adds what each hold is for.
+    `trajectories` tell holds from cruises, and the timeline adds what each hold is for. `paths` has their segments,
+    and `tracks` has where the UAVs are along their autopilots' ramps.
     """
 
     problem: Problem
     decisions: Decisions
     trajectories: tuple[Trajectory, ...]
     paths: Paths
+    tracks: Paths
     events: Events
     airspeed_mps: Array
     propulsion_j: Array
@@ -114,22 +117,33 @@ class Evaluation:
             **dict(zip(names, pairwise(edges), strict=True)),
         }
 
+    @cached_property
     def closest_approach(self) -> Approach | None:
-        """UAVs that share a home are compared from their first sensing to the end of their last training."""
-        events = self.events
-        return closest_approach(self.problem, self.paths, events.sensing_start_s[0], events.training_end_s[-1])
+        return closest_approach(self.trajectories, [aircraft.autopilot for aircraft in self.problem.aircraft])
+
+    @property
+    def unsensed_targets(self) -> int:
+        return self.problem.targets - len(np.unique(self.decisions.target))
 
 
 def evaluate(problem: Problem, decisions: Decisions) -> Evaluation:
-    trajectories = tuple(map(_trajectory, problem.aircraft, decisions.times_s, decisions.positions_m))
-    paths = Paths(trajectories)
-    events = _events(problem, decisions, paths)
+    told_mps = decisions.speeds_mps or [None] * problem.uavs
+    flights = map(fly, problem.aircraft, decisions.times_s, decisions.positions_m, told_mps)
+    trajectories, flown_tracks = zip(*flights, strict=True)
+    paths = Paths([Track(own.en_route.times_s, own.en_route.ground_track_m) for own in trajectories])
+    tracks = Paths(flown_tracks)
+    # Under an autopilot, sensing starts at the same point of the path as planned, whenever the UAV gets there.
+    start_s = decisions.sensing_start_s.copy()
+    for uav in np.flatnonzero(problem.has_autopilot):
+        start_s[:, uav] = np.interp(start_s[:, uav], decisions.times_s[uav], trajectories[uav].en_route.times_s)
+    events = _events(problem, replace(decisions, sensing_start_s=start_s), tracks)
     flown = [(aircraft, own.en_route) for aircraft, own in zip(problem.aircraft, trajectories, strict=True)]
     return Evaluation(
         problem,
         decisions,
         trajectories,
         paths,
+        tracks,
         events,
         airspeed_mps=np.concatenate([aircraft.airspeed_mps(own) for aircraft, own in flown]),
         propulsion_j=np.concatenate([aircraft.energy_j(own) for aircraft, own in flown]),
@@ -137,15 +151,6 @@ def evaluate(problem: Problem, decisions: Decisions) -> Evaluation:
         training_j=problem.capacitance * problem.cycles * decisions.cpu_hz**2,
         upload_j=np.maximum(decisions.uplink_power_w, 0) * (events.upload_end_s - events.training_end_s),
     )
-
-
-def _trajectory(aircraft: Aircraft, times_s: Array, points_m: Array) -> Trajectory:
-    """The take-off lasts until the path starts, so that the plan's clock holds even where `check` finds it wrong."""
-    durations_s = np.diff(times_s)
-    speed_mps = mean_speed_mps(points_m, durations_s)
-    activity = np.where(speed_mps > 0, Activity.CRUISE, Activity.WAIT)
-    climbing = replace(aircraft, takeoff_s=float(times_s[0]))
-    return climbing.trajectory(points_m, durations_s, speed_mps, activity, np.zeros_like(activity))
 
 
 def _events(problem: Problem, decisions: Decisions, paths: Paths) -> Events:

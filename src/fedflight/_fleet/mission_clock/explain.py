@@ -63,8 +63,10 @@ def explain(outcome: Evaluation) -> Explanation:
         "mission time": units.format_quantity(outcome.duration_s, units.TIME),
         "of a battery used, at most": f"{(outcome.battery_j / problem.each('battery_j')).max():.0%}",
     }
-    if approach := outcome.closest_approach():
+    if approach := outcome.closest_approach:
         facts["closest approach"] = units.format_quantity(round(approach.distance_m, 1), units.LENGTH)
+    if unsensed := outcome.unsensed_targets:
+        facts["targets never sensed"] = f"{unsensed} of {problem.targets}"
     return Explanation(
         title="Fleet mission",
         subtitle=overview.describe(problem),
@@ -76,8 +78,13 @@ def explain(outcome: Evaluation) -> Explanation:
             problem.ids, outcome.energy_parts_j(), limit_j=problem.usable_battery_j, limit_name="usable battery"
         ),
         caveats=(
-            "Paths are not planned to keep UAVs apart. The closest approach is measured in level flight only.",
-            *field_caveats(fades=problem.radio.outage is not None, climbs=problem.scenario.mission.takeoff_and_landing),
+            "The closest approach is between whole paths, from pad to pad, so it holds whoever runs late."
+            + " With an ideal autopilot, paths are not planned to keep apart." * (not problem.has_autopilot.any()),
+            *field_caveats(
+                fades=problem.radio.outage is not None,
+                climbs=problem.scenario.mission.takeoff_and_landing,
+                accelerates=bool(problem.has_autopilot.all()),
+            ),
         ),
     )
 

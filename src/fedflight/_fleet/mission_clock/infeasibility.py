@@ -9,11 +9,24 @@ import numpy as np
 
 from fedflight._core import units
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._core.remedies import Obstacle, Setting, at_sites, names, once_posed, refute_in_turn
+from fedflight._core.limits import MAX_ROUNDS
+from fedflight._core.remedies import (
+    Obstacle,
+    Setting,
+    at_sites,
+    changed,
+    choice,
+    counted,
+    lowered,
+    names,
+    once_posed,
+    refute_in_turn,
+)
 from fedflight._core.slack import LENIENCE, PLACE_M, ROUNDING
 from fedflight._fleet.infeasibility import link_settings, radar_settings, too_few_targets
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._numerics.matching import crowded_rows
+from fedflight._physics.autopilot import HOLD_ERROR_M
 from fedflight._physics.remedies import (
     HEADWAY,
     LEAST_RESERVE,
@@ -26,16 +39,20 @@ from fedflight._physics.router import router_of
 
 # No remedy flies lower than this, since the ground is taken as flat and clear.
 _LOWEST_M = 30.0
+# Nor higher than most countries allow, nor with UAVs nearer than two of them may stray from their holds.
+_HIGHEST_M, _LEAST_SEPARATION_M = 120.0, 2 * HOLD_ERROR_M
 
 
 @dataclass(frozen=True, eq=False)
 class Access:
     """Where the airspace lets each UAV go, at best: it never closes a place that is open.
 
-    `can_sense` is (UAV, target). `closest_m` is the nearest to the base that each UAV can get.
+    `in_reach` and `can_sense` are (UAV, target), and the second leaves out targets too near another UAV's pad.
+    `closest_m` is the nearest to the base that each UAV can get.
     """
 
     home_is_open: BoolArray
+    in_reach: BoolArray
     can_sense: BoolArray
     closest_m: Array
 
@@ -44,12 +61,24 @@ class Access:
         router = router_of(problem.scenario.airspace, "optimistic")
         home, target = router.regions(problem.homes_m), router.regions(problem.targets_m)
         nearest_m = router.nearest_reachable(problem.homes_m, problem.base_m[None])
-        return cls(home >= 0, (home[:, None] == target) & (target >= 0), np.hypot(*(nearest_m - problem.base_m).T))
+        in_reach = (home[:, None] == target) & (target >= 0)
+        is_clear = clear_of_pads(problem, problem.separation_m / LENIENCE - 2 * PLACE_M)
+        return cls(home >= 0, in_reach, in_reach & is_clear, np.hypot(*(nearest_m - problem.base_m).T))
+
+
+def clear_of_pads(problem: Problem, separation_m: float) -> BoolArray:
+    """(UAV, target): whether a hold over the target keeps `separation_m` from the others' climbs and descents."""
+    apart_m = np.linalg.norm(problem.homes_m[:, None] - problem.targets_m, axis=-1)
+    berths_m, is_clear = problem.pad_berths_m(max(separation_m, 0)), np.ones_like(apart_m, dtype=bool)
+    for pad, target in np.argwhere(apart_m < separation_m):
+        is_clear[:, target] &= berths_m[:, pad] <= apart_m[pad, target]
+    return is_clear
 
 
 def refute(problem: Problem) -> None:
     """All but the battery's proof, which is a bound's."""
-    refute_in_turn(problem, Problem, (too_few_targets, _strong_wind, _weak_radar, _closed_airspace, _weak_link))
+    counts, places = (too_few_targets, _too_few_rounds), (_closed_airspace, _targets_by_pads, _uncovered_targets)
+    refute_in_turn(problem, Problem, (*counts, _strong_wind, _weak_radar, *places, _weak_link))
 
 
 def short_batteries(problem: Problem, cause: str, need_j: Array) -> Obstacle:
@@ -72,13 +101,16 @@ def near_miss(problem: Problem, short: IntArray) -> Obstacle:
     limits = {
         "between the wind and their top speed": problem.wind_speed_mps * HEADWAY > problem.max_speed_mps.min(),
         "in the open airspace": not problem.scenario.airspace.is_open,
+        "to stay airspace.separation apart": problem.separation_m and problem.uavs > 1,
         "within the reach that radio.min_sinr leaves": problem.radio.min_sinr,
     }
     where = ", or ".join(limit for limit, applies in limits.items() if applies)
     cause = "No plan was found, though one may still exist"
     cause += f": the UAVs have next to no room {where}." if where else "."
     links = link_settings(problem, range(problem.uavs)) if problem.radio.min_sinr else ()
-    return Obstacle(cause, [*_wind_settings(problem), narrower_margin(problem.scenario), *links])
+    return Obstacle(
+        cause, [*_wind_settings(problem), *_separation_settings(problem), narrower_margin(problem.scenario), *links]
+    )
 
 
 def _battery_settings(problem: Problem, short: IntArray) -> Iterator[Setting]:
@@ -87,6 +119,74 @@ def _battery_settings(problem: Problem, short: IntArray) -> Iterator[Setting]:
     yield from at_sites(scenario, "uavs.battery_j", "Wh", short)
     yield from at_sites(scenario, "uavs.reserve", "", short, to=LEAST_RESERVE, is_raised=False)
     yield lighter_wind(scenario, problem.max_speed_mps.min())
+
+
+def _separation_settings(problem: Problem) -> Iterator[Setting]:
+    """Altitudes that are the separation apart, in the order that they have, or a smaller separation."""
+    scenario, separation_m = problem.scenario, problem.separation_m
+    if not separation_m:
+        return
+    order = np.argsort(problem.altitude_m, kind="stable")
+    steps_m = np.ceil(separation_m) * np.arange(problem.uavs)
+    stacked_m = (np.maximum.accumulate(problem.altitude_m[order] - steps_m) + steps_m)[np.argsort(order)].round(3)
+    if (stacked_m > problem.altitude_m + 1e-3).any() and stacked_m.max() <= max(_HIGHEST_M, problem.altitude_m.max()):
+        own = list(zip(scenario.uavs.sites, stacked_m.tolist(), strict=True))
+        words = "an altitude for each UAV: " + ", ".join(f"{site.id} at {height_m:g} m" for site, height_m in own)
+        yield choice(
+            scenario, words, "uavs.sites", tuple(changed(site, "altitude_m", height_m) for site, height_m in own)
+        )
+    yield lowered(scenario, "airspace.separation_m", "m", to=_LEAST_SEPARATION_M)
+
+
+def _coverage_settings(problem: Problem) -> Iterator[Setting]:
+    """Samples with a value for each round fix the number of rounds."""
+    scenario = problem.scenario
+    if all(len(samples) == 1 for samples in scenario.uavs.each("samples")):
+        yield counted(scenario, "mission.rounds", to=min(max(problem.targets, problem.rounds), MAX_ROUNDS))
+    yield choice(scenario, "mission.cover_targets = false", "mission.cover_targets", False)
+
+
+def _too_few_rounds(problem: Problem) -> Obstacle | None:
+    if not problem.covers_targets or (most := problem.rounds * problem.uavs) >= problem.targets:
+        return None
+    return Obstacle(
+        f"mission.cover_targets asks for all {problem.targets} targets, and a UAV senses one a round, so rounds x UAVs "
+        f"= {problem.rounds} x {problem.uavs} reach only {most}",
+        _coverage_settings(problem),
+    )
+
+
+def _targets_by_pads(problem: Problem) -> Obstacle | None:
+    if not problem.separation_m or not len(crowd := crowded_rows(Access.of(problem).can_sense)):
+        return None
+    return Obstacle(
+        "each UAV needs a target of its own that is airspace.separation from where the others climb and descend, which "
+        f"leaves {names([problem.ids[u] for u in crowd])} only {len(crowd) - 1}. "
+        "Pads farther from the targets would help",
+        _separation_settings(problem),
+    )
+
+
+def _uncovered_targets(problem: Problem) -> Obstacle | None:
+    """Hall's condition, for targets matched to the rounds of the UAVs that can sense them."""
+    if not problem.covers_targets:
+        return None
+    access, scenario = Access.of(problem), problem.scenario
+    if access.can_sense.all():
+        return None
+    crowd = crowded_rows(np.repeat(access.can_sense.T, min(problem.rounds, problem.targets), axis=1))
+    if not len(crowd):
+        return None
+    is_closed = not access.in_reach[:, crowd].all()
+    limit = "the open airspace" if is_closed else "airspace.separation from the UAVs' pads"
+    which = names([scenario.targets.ids[target] for target in crowd])
+    left = f"no UAV that can sense {which}" if len(crowd) == 1 else f"only {len(crowd) - 1} turns to sense {which}"
+    way_m = np.stack([problem.homes_m[0], problem.targets_m[crowd[0]]])
+    settings = wider_airspace(scenario, way_m) if is_closed else _separation_settings(problem)
+    return Obstacle(
+        f"mission.cover_targets asks for every target, and {limit} leaves {left}",
+        chain(settings, _coverage_settings(problem)),
+    )
 
 
 def _strong_wind(problem: Problem) -> Obstacle | None:
@@ -130,11 +230,11 @@ def _closed_airspace(problem: Problem) -> Obstacle | None:
     if len(shut := np.flatnonzero(~access.home_is_open)):
         cause = f"the home of {names([problem.ids[u] for u in shut])} lies in closed airspace or within its margin"
         return Obstacle(cause, wider_airspace(scenario, problem.homes_m[[shut[0], shut[0]]]))
-    if not len(crowd := crowded_rows(access.can_sense)):
+    if not len(crowd := crowded_rows(access.in_reach)):
         return None
     who = names([problem.ids[u] for u in crowd])
     left = f"{who} none" if len(crowd) == 1 else f"the {len(crowd)} UAVs {who} only {len(crowd) - 1}"
-    home_m, closed_m = problem.homes_m[crowd[0]], problem.targets_m[~access.can_sense[crowd].any(axis=0)]
+    home_m, closed_m = problem.homes_m[crowd[0]], problem.targets_m[~access.in_reach[crowd].any(axis=0)]
     nearest_m = closed_m[np.hypot(*(closed_m - home_m).T).argmin()]
     return Obstacle(
         f"each UAV needs a target of its own, and the open airspace leaves {left}. More targets within their reach "

@@ -45,6 +45,8 @@ class MissionClock(Kind[Problem, Decisions]):
             "wind": (scenario.wind and scenario.wind.speed_mps, "still air"),
             "airspace.no_fly": (scenario.airspace.no_fly, "open airspace"),
             "airspace.fence": (scenario.airspace.fence, "open airspace"),
+            "uavs.autopilot": (self.problem.has_autopilot.any(), 'an "ideal" one, which changes speed at once'),
+            "mission.cover_targets": (scenario.mission.cover_targets, "that a target may go unsensed"),
         }
         return {key: assumed for key, (is_used, assumed) in options.items() if is_used}
 

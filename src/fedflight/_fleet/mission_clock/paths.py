@@ -1,12 +1,12 @@
-"""The fleet's trajectories as one table, and the bits that flow along them: when each transfer is complete."""
+"""The fleet's paths as one table, and the bits that flow along them: when each transfer is complete."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
+from fedflight._fleet.mission_clock.flight import Track
 from fedflight._fleet.mission_clock.problem import Transfers
-from fedflight._physics.trajectory import Trajectory
 
 # A step covers at most this share of the slant range. Five Gauss points then give the bits to better than 1e-6.
 _STEP_SHARE = 0.2
@@ -17,14 +17,13 @@ _LEAST_STEP_SHARE = 1e-9
 
 
 class Paths:
-    """The trajectories between take-off and landing, so that all UAVs are searched at once.
+    """The fleet's tracks, so that all UAVs are searched at once.
 
     Arrays have a row for each piece, UAV after UAV. UAV u owns the pieces from `first[u]` to `last[u]`.
     """
 
-    def __init__(self, trajectories: Sequence[Trajectory]) -> None:
-        times = [own.en_route.times_s for own in trajectories]
-        places = [own.en_route.ground_track_m for own in trajectories]
+    def __init__(self, tracks: Sequence[Track]) -> None:
+        times, places = [own.times_s for own in tracks], [own.points_m for own in tracks]
         counts = np.array([len(own) - 1 for own in times])
         self.last = np.cumsum(counts) - 1
         self.first = self.last - counts + 1

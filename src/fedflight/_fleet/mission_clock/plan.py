@@ -1,7 +1,7 @@
 """A fleet's decisions on the mission clock: plain data that anyone can write."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +18,9 @@ class Decisions:
     UAV u is at `positions_m[u][i]` at `times_s[u][i]`, and flies straight and steadily in between. Its path runs from
     the end of its take-off to the start of its landing. `sensing_start_s` is the only event that a plan states:
     each of the others follows as soon as it can.
+
+    A real autopilot is told each piece's ground speed, which is `speeds_mps[u][i]` or else that of the steady flight,
+    and takes its own time over it.
     """
 
     target: IntArray
@@ -29,17 +32,19 @@ class Decisions:
     base_cpu_hz: Array
     times_s: tuple[Array, ...]
     positions_m: tuple[Array, ...]
+    speeds_mps: tuple[Array, ...] | None = None
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any], scenario: FleetScenario) -> Self:
         rounds, uavs = scenario.mission.rounds, len(scenario.uavs)
-        require_keys(document, [field.name for field in fields(cls)])
+        require_keys(document, [field.name for field in fields(cls) if field.default is MISSING], ["speeds_mps"])
 
         def numbers(name: str, *shape: int) -> Array:
             return read_array(document[name], name, shape)
 
         times = tuple(_read_times(row, u) for u, row in enumerate(read_rows(document["times_s"], "times_s", uavs)))
         places = enumerate(read_rows(document["positions_m"], "positions_m", uavs))
+        positions = tuple(read_array(row, f"positions_m[{u}]", (len(times[u]), 2)) for u, row in places)
         return cls(
             target=read_indices(document["target"], "target", (rounds, uavs), len(scenario.targets)),
             sensing_start_s=numbers("sensing_start_s", rounds, uavs),
@@ -49,13 +54,15 @@ class Decisions:
             base_power_w=numbers("base_power_w", rounds),
             base_cpu_hz=numbers("base_cpu_hz", rounds),
             times_s=times,
-            positions_m=tuple(read_array(row, f"positions_m[{u}]", (len(times[u]), 2)) for u, row in places),
+            positions_m=positions,
+            speeds_mps=_read_speeds(document["speeds_mps"], positions) if "speeds_mps" in document else None,
         )
 
     def to_document(self) -> dict[str, Any]:
         return {
             name: [row.tolist() for row in value] if isinstance(value, tuple) else value.tolist()
             for name, value in vars(self).items()
+            if value is not None
         }
 
 
@@ -67,3 +74,15 @@ def _read_times(value: Any, uav: int) -> Array:
         before, after = times_s[stalls[0] : stalls[0] + 2]
         raise InputError(f"decisions.times_s[{uav}] has {after:g} after {before:g}. Each time must pass the last.")
     return times_s
+
+
+def _read_speeds(value: Any, positions_m: tuple[Array, ...]) -> tuple[Array, ...]:
+    rows = enumerate(read_rows(value, "speeds_mps", len(positions_m)))
+    speeds_mps = tuple(read_array(row, f"speeds_mps[{u}]", (len(positions_m[u]) - 1,)) for u, row in rows)
+    for uav, (own_mps, own_m) in enumerate(zip(speeds_mps, positions_m, strict=True)):
+        if (stalls := np.flatnonzero((own_mps <= 0) & np.diff(own_m, axis=0).any(axis=1))).size:
+            piece = stalls[0]
+            raise InputError(
+                f"decisions.speeds_mps[{uav}][{piece}] is {own_mps[piece]:g}. A leg needs a speed above 0."
+            )
+    return speeds_mps

@@ -90,7 +90,7 @@ class Risks:
         for _ in range(_HALVINGS):
             share = (fails + serves) / 2
             link = link_at(power_w * share)
-            end_s, bits = transfer(self._outcome.paths, link, problem.base_m, start_s)
+            end_s, bits = transfer(self._outcome.tracks, link, problem.base_m, start_s)
             in_time = (end_s <= due_s) & (bits >= link.bits)
             fails, serves = np.where(in_time, fails, share), np.where(in_time, share, serves)
         return serves / problem.radio.fade_margin()

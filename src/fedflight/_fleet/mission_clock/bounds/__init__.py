@@ -50,6 +50,7 @@ class Prover:
                 group = self._group(members, len(slowest))
                 self._prove(group.mean_time_s(), "mean time")
                 self._prove(group.worst_target_s(), "worst target")
+                self._prove(group.covering_time_s(), "mean time with every target")
         # The share of its battery that a UAV can drain in a second.
         drain_per_s = relaxed.top_power_w / np.maximum(relaxed.budget_j, 1e-30)
         if search.lower_bound * drain_per_s.max() <= 1:

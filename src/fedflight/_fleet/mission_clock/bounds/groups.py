@@ -24,6 +24,7 @@ class Group:
         self._relaxed, self._members, self._must_stop = relaxed, members, must_stop
         self._places = np.append(np.arange(problem.targets), np.unique(relaxed.home[members]))
         self._home = np.searchsorted(self._places, relaxed.home[members])
+        self._must_cover = problem.covers_targets and len(members) == problem.uavs
         self._closed = np.where(relaxed.access.can_sense[members], 0, np.inf)
         self._steps = work / (PARAMETERS.trials_a_leg * problem.targets * len(self._places))
         self._sensing_s = problem.least_sensing_s[:, members].sum(axis=0)
@@ -47,7 +48,25 @@ class Group:
         for _ in range(problem.rounds - 1):
             before_s.append(np.min(before_s[-1][:, None] + between_s, axis=0))
             after_s.append(np.min(between_s + after_s[-1], axis=1))
-        return float(np.sort(np.add(before_s, after_s[::-1]), axis=1)[:, len(members) - 1].max())
+        through_s = np.add(before_s, after_s[::-1])
+        worst_s = float(np.sort(through_s, axis=1)[:, len(members) - 1].max())
+        return max(worst_s, float(through_s.min(axis=0).max())) if self._must_cover else worst_s
+
+    def covering_time_s(self) -> float:
+        """The mean time, if each target pays a prize for every arrival from elsewhere, and is charged for one."""
+        targets = len(self._legs_s)
+        if not self._must_cover or targets == 1 or self._must_stop():
+            return 0.0
+        is_move = np.eye(*self._legs_s.shape) == 0
+        is_move[:, targets:] = False
+        moves_s = np.min(self._legs_s, axis=0, where=is_move, initial=np.inf)
+        extra_s = np.maximum(np.nan_to_num(moves_s, posinf=0) - self._legs_s.diagonal().min(), 0)
+        means_s = [
+            self._mean(self._out_s - prize_s[:targets], self._legs_s - is_move * prize_s)
+            + prize_s.sum() / len(self._members)
+            for prize_s in np.outer(PARAMETERS.prize_shares, extra_s)
+        ]
+        return self._fixed_s + max(means_s)
 
     def with_batteries(self) -> tuple[float, float]:
         """A bound on the mean time that prices the batteries, and one on the mean energy aloft."""
@@ -55,7 +74,9 @@ class Group:
         speeds_mps, powers_w = relaxed.least_power(members)
         band_w, outs_s, legs_s = self._bands(speeds_mps, powers_w)
         count = int(np.clip(PARAMETERS.shells_a_step * self._steps, *PARAMETERS.shells))
-        shells = Shells.around(self._ablest, relaxed.places_m[self._places], count)
+        # Shells price each moment by its speed. An autopilot's ramps are paid for by the leg, so the proof fails there.
+        is_ideal = not relaxed.problem.has_autopilot[members].any()
+        shells = Shells.around(self._ablest, relaxed.places_m[self._places], count) if is_ideal else []
         sensing_j = float(np.mean(self._sensing_s * relaxed.problem.hover_power_w[members]))
         spare_j = float(np.mean(relaxed.budget_j[members])) - sensing_j
 
@@ -116,18 +137,21 @@ class Group:
 
 
 def _ablest(relaxed: Relaxation, members: IntArray) -> AblestUav:
-    problem = relaxed.problem
+    problem, autopilot, top_mps = relaxed.problem, relaxed.autopilot, float(relaxed.speed_mps[members].max())
     altitude_m = float(problem.altitude_m[members].max())
     return AblestUav(
         uplink=_best_rates(relaxed.uplink, members, altitude_m),
         downlink=_best_rates(relaxed.downlink, members, altitude_m),
         altitude_m=altitude_m,
-        top_mps=float(relaxed.speed_mps[members].max()),
+        top_mps=top_mps,
         wind_east_mps=float(problem.wind_mps[0]),
         wind_north_mps=float(problem.wind_mps[1]),
         closest_m=float(relaxed.access.closest_m[members].min()),
         training_s=float(problem.least_training_s[:, members].min()),
         base_s=problem.least_base_s,
+        ground_mps=min(top_mps + problem.wind_speed_mps, relaxed.speed_cap_mps),
+        acceleration_mps2=autopilot.acceleration_mps2 if autopilot else 0.0,
+        jerk_mps3=autopilot.jerk_mps3 if autopilot else 0.0,
     )
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fedflight._core.arrays import Array
+from fedflight._fleet.mission_clock.flight import TRACK_ERROR_M
 from fedflight._fleet.mission_clock.rates import distances_m, rate_at_most
 from fedflight._numerics.compiled import allocating_kernel, routine
 
@@ -20,7 +21,7 @@ _BEARING_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
 class AblestUav(NamedTuple):
-    """A UAV that is at least as able as those it stands for."""
+    """A UAV that is at least as able as those it stands for. Without an autopilot, `acceleration_mps2` is zero."""
 
     uplink: Array
     downlink: Array
@@ -31,6 +32,9 @@ class AblestUav(NamedTuple):
     closest_m: float
     training_s: float
     base_s: float
+    ground_mps: float
+    acceleration_mps2: float
+    jerk_mps3: float
 
 
 @allocating_kernel
@@ -85,12 +89,25 @@ def _nearest_m(ablest: AblestUav, start_m: Array, end_m: Array, leg_s: float, fr
     """No path is nearer the base between the two times.
 
     It lies in the disc that it can reach from the start by `to_s`, and in the one from which it can reach the end
-    after `from_s`.
+    after `from_s`. Under an autopilot, it also lies in the two that its ramps allow, from rest and back to rest.
     """
     wx, wy, left_s = ablest.wind_east_mps, ablest.wind_north_mps, leg_s - from_s
     x0, y0 = start_m[0] + wx * to_s, start_m[1] + wy * to_s
     x1, y1 = end_m[0] - wx * left_s, end_m[1] - wy * left_s
-    return _to_lens_m(x0, y0, ablest.top_mps * to_s, x1, y1, ablest.top_mps * left_s)
+    nearest_m = _to_lens_m(x0, y0, ablest.top_mps * to_s, x1, y1, ablest.top_mps * left_s)
+    if ablest.acceleration_mps2 == 0:
+        return nearest_m
+    gone_m, left_m = _from_rest_m(ablest, to_s), _from_rest_m(ablest, left_s)
+    return max(nearest_m, _to_lens_m(start_m[0], start_m[1], gone_m, end_m[0], end_m[1], left_m))
+
+
+@routine
+def _from_rest_m(ablest: AblestUav, time_s: float) -> float:
+    """The farthest that a track gets in a time, with its jerk, acceleration and ground speed each at its limit."""
+    building_s = ablest.acceleration_mps2 / ablest.jerk_mps3
+    ramp_s = min(time_s, ablest.ground_mps / ablest.acceleration_mps2 + building_s / 2)
+    ramp_m = ablest.jerk_mps3 * (ramp_s**3 - max(ramp_s - building_s, 0.0) ** 3) / 6
+    return ramp_m + ablest.ground_mps * (time_s - ramp_s) + TRACK_ERROR_M
 
 
 @routine

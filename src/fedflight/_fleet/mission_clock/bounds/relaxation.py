@@ -15,6 +15,7 @@ from fedflight._fleet.mission_clock.infeasibility import Access
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.rates import Rates, distances_m, tabulate
 from fedflight._numerics.matching import bottleneck_matching
+from fedflight._physics.autopilot import Autopilot
 from fedflight._physics.router import router_of
 
 
@@ -32,6 +33,7 @@ class Parameters:
     multiplier_trials: int = 9  # In the search for the batteries' Lagrange multiplier.
     most_hops: int = 100_000_000  # Rounds x targets x targets, past which "worst target" is left out.
     most_nodes: int = 1_600  # In one matching of the flow.
+    prize_shares: tuple[float, ...] = (0.5, 1.0)  # Of what a move to a target costs at least, for covering it.
     power_samples: int = 4097
     power_lines: int = 200  # Tangents under the power curve.
 
@@ -47,6 +49,8 @@ class Relaxation:
         self.places_m, self.home = problem.places_m - problem.base_m, problem.home
         self.lengths_m = router_of(problem.scenario.airspace, "optimistic").lengths(problem.places_m)
         self.uplink, self.downlink = (_cut_at_reach(tabulate(link, link.bits)) for link in problem.full_power_links())
+        self.autopilot = _ablest_autopilot(problem)
+        self.speed_cap_mps = self.autopilot.speed_cap_mps if self.autopilot else np.inf
         self.speed_mps = problem.max_speed_mps * LENIENCE
         # `check` lets a UAV miss each place by a hair. Flying there and back would mend that, while all others wait.
         self.slack_s = (2 * problem.rounds + 2) * PLACE_M / float(self.speed_mps.min() - problem.wind_speed_mps)
@@ -63,7 +67,13 @@ class Relaxation:
         problem, way_m = self.problem, self.places_m[ends] - self.places_m[starts]
         surplus = speed_mps**2 - problem.wind_speed_mps**2
         roundabout_s = self.lengths_m[starts, ends] / np.sqrt(surplus) - way_m @ problem.wind_mps / surplus
-        return np.maximum(problem.aircraft[0].leg_time_s(way_m, speed_mps), roundabout_s)
+        steady_s = np.maximum(problem.aircraft[0].leg_time_s(way_m, speed_mps), roundabout_s)
+        if not self.autopilot:
+            return steady_s
+        # A UAV is at rest at both places. `check` lets each be a hair nearer, and a short hop's time is steep in that.
+        length_m = np.clip(np.nan_to_num(self.lengths_m[starts, ends], posinf=0) - 2 * PLACE_M, 0, None)
+        fastest_mps = np.clip(length_m / np.maximum(steady_s, 1e-30), 1e-30, self.speed_cap_mps)
+        return np.maximum(steady_s, self.autopilot.hop_s(length_m, fastest_mps))
 
     def least_power(self, uavs: IntArray) -> tuple[Array, Array]:
         """The corners, as speeds and powers, of a rising convex curve that stays under that of each of `uavs`."""
@@ -88,6 +98,20 @@ class Relaxation:
         # Between two samples the curve may dip, by about as much as it moves from one to the next.
         powers_w = np.maximum(powers_w - np.abs(steps_w).max(axis=1, keepdims=True), 1e-30)
         return slopes, np.array([_intercepts(v, w, slopes) for v, w in zip(speeds_mps, powers_w, strict=True)])
+
+
+def _ablest_autopilot(problem: Problem) -> Autopilot | None:
+    """One whose level ramps are as short as any in the fleet. None if some UAV is ideal."""
+    autopilots = [aircraft.autopilot for aircraft in problem.aircraft if aircraft.autopilot]
+    if len(autopilots) < problem.uavs:
+        return None
+    limits = {
+        "acceleration_mps2": max(own.acceleration_mps2 for own in autopilots),
+        "jerk_mps3": max(own.jerk_mps3 for own in autopilots),
+        "jerk_rise_time_s": min(own.jerk_rise_time_s for own in autopilots),
+        "max_ground_speed_mps": max(own.speed_cap_mps for own in autopilots),
+    }
+    return autopilots[0].model_copy(update=limits)
 
 
 def _intercepts(speeds_mps: Array, powers_w: Array, slopes: Array) -> Array:
@@ -115,7 +139,7 @@ def round_by_round(relaxed: Relaxation) -> RoundBounds:
     problem, closest_m, home = relaxed.problem, relaxed.access.closest_m, relaxed.home[:, None]
     uavs, targets = range(problem.uavs), np.arange(problem.targets)
     range_m = np.hypot(*relaxed.places_m.T)
-    ground_mps = relaxed.speed_mps + problem.wind_speed_mps
+    ground_mps = np.minimum(relaxed.speed_mps + problem.wind_speed_mps, relaxed.speed_cap_mps)
     closed_s = np.where(relaxed.access.can_sense, 0, np.inf)
     _, example, kind = np.unique(problem.samples, axis=0, return_index=True, return_inverse=True)
     kind, sensing_s, training_s = kind.ravel(), problem.least_sensing_s[example], problem.least_training_s[example]

@@ -6,7 +6,12 @@ from fedflight._fleet.mission_clock.methods import fast
 from fedflight._plans.kind import Solver, Solvers
 
 # A new option belongs here only once `fast` plans for it, and every bound has been shown to hold under it.
-_FIELD_OPTIONS = frozenset({"radio.channel", "radio.fading.outage", "wind", "airspace.no_fly", "airspace.fence"})
+_FIELD_OPTIONS = frozenset(
+    {
+        *("radio.channel", "radio.fading.outage", "wind", "airspace.no_fly", "airspace.fence"),
+        *("uavs.autopilot", "mission.cover_targets"),
+    }
+)
 
 SOLVERS = Solvers(
     refute=refute,

@@ -9,12 +9,21 @@ from fedflight._core.arrays import Array, IntArray
 from fedflight._core.errors import NoPlanFound
 from fedflight._core.remedies import NearMiss
 from fedflight._core.search import Offer, Search
+from fedflight._core.verdict import Verdict
 from fedflight._fleet.mission_clock.bounds import Prover
 from fedflight._fleet.mission_clock.infeasibility import near_miss
-from fedflight._fleet.mission_clock.methods.fast.assignment import RoundTimes, improve_targets, keep_one_target
+from fedflight._fleet.mission_clock.methods.fast.assignment import (
+    RoundTimes,
+    improve_targets,
+    keep_one_target,
+)
 from fedflight._fleet.mission_clock.methods.fast.inputs import PARAMETERS, CompiledFleet, Places
+from fedflight._fleet.mission_clock.methods.fast.lanes import Lanes
+from fedflight._fleet.mission_clock.methods.fast.missions import as_missions
 from fedflight._fleet.mission_clock.methods.fast.polish import Candidate, Polish
 from fedflight._fleet.mission_clock.methods.fast.routing import LegBuilder, as_decisions
+from fedflight._fleet.mission_clock.methods.fast.stops import StoppingLegBuilder
+from fedflight._fleet.mission_clock.methods.fast.territories import sense_every_target, territories
 from fedflight._fleet.mission_clock.problem import Problem
 
 
@@ -44,6 +53,7 @@ class Planner:
     def __init__(self, problem: Problem, search: Search) -> None:
         self._problem, self._search, self._rng = problem, search, np.random.default_rng(search.seed)
         self._fleet, self._places = CompiledFleet.of(problem), Places(problem)
+        self._lanes, self._has_stops = Lanes(problem, self._places.router), bool(problem.has_autopilot.any())
         self._legs = (problem.rounds + 1) * problem.uavs
         self._speed_mps, self._multiplier_s_per_j = problem.max_speed_mps, np.zeros(problem.uavs)
         self._attempts, self._is_short = 0, False
@@ -59,11 +69,11 @@ class Planner:
             return False
         search.announce("matching targets")
         times = RoundTimes(self._problem, fleet, self._places, speed_mps)
-        if (kept := keep_one_target(times)) is None:
+        inputs = fleet, self._places, times, speed_mps, self._problem.power_w(speed_mps) < fleet.hover_w
+        builder = StoppingLegBuilder(self._problem, self._lanes, *inputs) if self._has_stops else LegBuilder(*inputs)
+        if (first := self._first_start(times, builder)) is None:
             return False
-        builder = LegBuilder(fleet, self._places, times, speed_mps, self._problem.power_w(speed_mps) < fleet.hover_w)
-        if (steady := self._lay(builder, kept)) is None:
-            return False
+        kept, steady = first
         search.announce("improving targets")
         evenness = PARAMETERS.evenness[self._attempts - 1] if self._is_short else 0.0
         target = improve_targets(times, kept, self._weights(), evenness, self._rng, self._half_time())
@@ -94,8 +104,28 @@ class Planner:
         gained = best.duration_s * (1 + PARAMETERS.least_gain) < to_beat_s
         return bool(best.overspend_s or gained) and self._attempts * self._legs < PARAMETERS.attempt_work
 
+    def _first_start(self, times: RoundTimes, builder: LegBuilder) -> tuple[IntArray, Candidate] | None:
+        """Simple targets, and their legs. UAVs at one altitude each get a territory, to which `times` then keeps."""
+        lanes, starts = self._lanes, []
+        times.confine(lanes.is_clear_of_pads)
+        shared_out = territories(times, self._places, self._problem.separation_m, self._rng)
+        choices = shared_out if lanes.shares_altitude.any() else [lanes.is_clear_of_pads]
+        for tried, allowed in enumerate(choices, 1):
+            times.confine(allowed)
+            target = sense_every_target(times, self._places) if times.must_cover else keep_one_target(times)
+            if target is not None and (candidate := self._lay(builder, target)):
+                starts.append((candidate.duration_s, tried, allowed, target, candidate))
+            is_dear = tried * self._legs > PARAMETERS.territory_work or self._search.gap_reached
+            if self._search.out_of_time or (is_dear and self._best):
+                break
+        if not starts:
+            return None
+        *_, allowed, target, candidate = min(starts)
+        times.confine(allowed)
+        return target, candidate
+
     def _lay(self, builder: LegBuilder, target: IntArray) -> Candidate | None:
-        """None if time ran out. The first plan is finished whatever the time."""
+        """None if time ran out, or if there is no way. The first plan is finished whatever the time."""
         if (legs := builder.legs(target, lambda: self._best is not None and self._lacks(0.0))) is None:
             return None
         candidate = Candidate.of(self._fleet, legs)
@@ -108,11 +138,21 @@ class Planner:
             return
         self._polished.add(key)
         self._search.announce("polishing paths")
-        polish = Polish(self._fleet, self._places.router, start)
-        steps = int(np.clip(PARAMETERS.polish_work // self._legs, *PARAMETERS.polish_steps))
-        for candidate in polish.run(steps, self._polishing_time_s):
-            self._keep(target, candidate)
-        if polish.best is self._best:
+        steps, best = int(np.clip(PARAMETERS.polish_work // self._legs, *PARAMETERS.polish_steps)), start
+        for _ in range(1 + PARAMETERS.budget_cuts):
+            budget_j = self._fleet.budget_j.copy()
+            polish = Polish(
+                self._fleet, self._lanes, Candidate.of(self._fleet, best.legs) if self._has_stops else start
+            )
+            for best in polish.run(steps, self._polishing_time_s):
+                # Missions take long to write out, so only the last is.
+                if not self._has_stops:
+                    self._keep(target, best)
+            if self._has_stops:
+                self._keep(target, polish.best)
+            if (budget_j == self._fleet.budget_j).all():
+                break
+        if self._best and polish.best.legs is self._best.legs:
             self._learn(polish, start)
 
     def _keep(self, target: IntArray, candidate: Candidate) -> None:
@@ -120,13 +160,29 @@ class Planner:
             return
         if not candidate.overspend_s:
             began_s = self._search.elapsed_s
-            verdict = self._search.offer(
-                as_decisions(self._problem, self._fleet, target, candidate.legs, candidate.events)
-            )
+            verdict = self._offer(target, candidate)
             self._offer_s = self._search.elapsed_s - began_s
-            if not verdict.feasible:
+            if verdict and self._has_stops and self._cut_budgets(candidate, verdict):
+                self._keep(target, Candidate.of(self._fleet, candidate.legs))
+            if not (verdict and verdict.feasible):
                 return
         self._best = candidate
+
+    def _offer(self, target: IntArray, candidate: Candidate) -> Verdict | None:
+        if not self._has_stops:
+            return self._search.offer(
+                as_decisions(self._problem, self._fleet, target, candidate.legs, candidate.events)
+            )
+        missions = as_missions(self._problem, self._fleet, target, candidate.legs)
+        return self._search.offer(missions) if missions else None
+
+    def _cut_budgets(self, candidate: Candidate, verdict: Verdict) -> bool:
+        """A mission may draw more than its legs promised. The next aims lower by that, and by half a second's hover."""
+        drained = [violation for violation in verdict.violations if violation.limit == "battery energy"]
+        for violation in drained:
+            uav = self._problem.ids.index(violation.device)
+            self._fleet.budget_j[uav] = candidate.events.energy_j[uav] - violation.amount - self._fleet.hover_w[uav] / 2
+        return bool(drained)
 
     def _learn(self, polish: Polish, start: Candidate) -> None:
         """A UAV that was short of energy next cruises at the top speed that it could keep up, or at its most frugal."""

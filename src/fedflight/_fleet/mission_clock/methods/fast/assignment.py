@@ -11,9 +11,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 
-from fedflight._core.arrays import Array, IntArray
+from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._fleet.mission_clock.methods.fast.inputs import PARAMETERS, CompiledFleet, Places
-from fedflight._fleet.mission_clock.methods.fast.legs import best_turns
+from fedflight._fleet.mission_clock.methods.fast.turns import allow_for_stops, best_turns
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._numerics.matching import cheapest_matching
 
@@ -43,14 +43,27 @@ class RoundTimes:
         self._closest_m = np.hypot(*places.anchor_m.T)
         way_m = places.points_m[: self.targets] - places.points_m[self.home, None]
         detour_s = places.detour_m[self.home, : self.targets] / speed_mps[:, None]
-        self.way_out_s = problem.aircraft[0].leg_time_s(way_m, speed_mps[:, None]) + detour_s
+        self._way_out_s = problem.aircraft[0].leg_time_s(way_m, speed_mps[:, None]) + detour_s
+        lengths_m = places.lengths_m[self.home, : self.targets]
+        for aircraft, own_s, own_m in zip(problem.aircraft, self._way_out_s, lengths_m, strict=True):
+            if autopilot := aircraft.autopilot:
+                flown = np.isfinite(own_s) & (own_s > 0)
+                own_s[flown] = autopilot.hop_s(
+                    own_m[flown], np.minimum(own_m[flown] / own_s[flown], autopilot.speed_cap_mps)
+                )
+        self.way_out_s, self.must_cover = self._way_out_s, problem.covers_targets
 
         # UAVs and rounds that agree in all that a leg depends on share its duration.
-        traits = speed_mps, self._closest_m, problem.altitude_m, problem.bandwidth_hz, problem.max_power_w
+        traits = [speed_mps, self._closest_m, problem.altitude_m, problem.bandwidth_hz, problem.max_power_w]
+        traits += list(fleet.autopilot.T)
         rows = np.stack(np.broadcast_arrays(fleet.training_s, *traits), axis=-1).reshape(fleet.training_s.size, -1)
         self._kind = np.unique(rows, axis=0, return_inverse=True)[1].reshape(fleet.training_s.shape)
         slots = min(_MEMORY_SLOTS, (int(self._kind.max()) + 1) * len(places.points_m) ** 2)
         self._keys, self._durations_s = np.full(slots, -1), np.zeros(slots)
+
+    def confine(self, allowed: BoolArray) -> None:
+        """From here on, a UAV can get only to the targets that the (UAV, target) table allows it."""
+        self.way_out_s = np.where(allowed, self._way_out_s, np.inf)
 
     def time_s(self, round_: int, uav: IntArray, start: IntArray, end: IntArray) -> Array:
         """From the start of sensing at `start` to that at `end`, for indices that broadcast together.
@@ -74,7 +87,14 @@ class RoundTimes:
             if len(batches) > 1 and self.must_stop():
                 raise StoppedError
             turns.append(best_turns(*fixed, *map(np.ascontiguousarray, batch)))
+            if self._fleet.autopilot.any():
+                allow_for_stops(self._fleet, batch[1].copy(), self._legs_for_stops(*batch), turns[-1])
         return np.concatenate(turns)
+
+    def _legs_for_stops(self, rounds: IntArray, uavs: IntArray, starts: IntArray, ends: IntArray) -> Array:
+        points_m, speed_mps = self._places.points_m, self._speed_mps[uavs]
+        times_s = self._fleet.training_s[rounds, uavs], self._places.detour_m[starts, ends] / speed_mps
+        return np.column_stack([points_m[starts], points_m[ends], speed_mps, *times_s])
 
     def _leg_s(self, round_: int, uav: IntArray, start: IntArray, end: IntArray) -> Array:
         count = len(self._places.points_m)
@@ -125,12 +145,12 @@ def improve_targets(
     `evenness` weighs the greatest of the UAVs' own totals likewise, so that they take turns on the long legs.
     """
     times.must_stop = must_stop
-    search = _Matchings(times, weights, evenness, must_stop)
+    search = _Matchings(times, weights, evenness, rng, must_stop)
     best_cost, best = search.anneal(target, PARAMETERS.softness)
     for _ in range(PARAMETERS.restarts):
         if search.work > PARAMETERS.restart_work or must_stop():
             break
-        cost, found = search.anneal(search.shaken(best, rng), PARAMETERS.softness[rng.integers(3) :])
+        cost, found = search.anneal(search.shaken(best), PARAMETERS.softness[rng.integers(3) :])
         if cost < best_cost:
             best_cost, best = cost, found
     return best
@@ -139,12 +159,19 @@ def improve_targets(
 class _Matchings:
     """`_route` is (round + 1, UAV): each round's targets, then the homes."""
 
-    def __init__(self, times: RoundTimes, weights: Array, evenness: float, must_stop: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        times: RoundTimes,
+        weights: Array,
+        evenness: float,
+        rng: np.random.Generator,
+        must_stop: Callable[[], bool],
+    ) -> None:
         self._times, self._weights, self._evenness, self._must_stop = times, weights, evenness, must_stop
         self._uavs, self._targets = np.arange(times.uavs), np.arange(times.targets)
         self._route = np.zeros((times.rounds + 1, times.uavs), dtype=np.int64)
         self._softness_s = np.ones(times.rounds)
-        self._lookups = 0.0
+        self._rng, self._lookups = rng, 0.0
 
     @property
     def work(self) -> float:
@@ -162,14 +189,19 @@ class _Matchings:
                 with suppress(StoppedError):
                     self._rematch_rounds()
                     self._swap_futures()
+                    if self._times.must_cover:
+                        self._trade_across_rounds()
                 if (cost := self._cost()) < best_cost:
                     best_cost, best = cost, self._route[:-1].copy()
                 if np.array_equal(before, self._route):
                     break
         return best_cost, best
 
-    def shaken(self, target: IntArray, rng: np.random.Generator) -> IntArray:
+    def shaken(self, target: IntArray) -> IntArray:
         """`target`, with some of the UAVs sent to random targets within reach for a run of rounds."""
+        rng = self._rng
+        if self._times.must_cover:
+            return self._relabelled(target)
         target, first = target.copy(), rng.integers(len(target))
         noise = np.where(np.isfinite(self._times.way_out_s), rng.random(self._times.way_out_s.shape), np.inf)
         stay = np.flatnonzero(rng.random(len(self._uavs)) < 0.5)
@@ -178,6 +210,28 @@ class _Matchings:
             cost[stay, row[stay]] = -1
             row[:] = linear_sum_assignment(cost)[1]
         return target
+
+    def _relabelled(self, target: IntArray) -> IntArray:
+        """`target`, in which some targets that the same UAVs can reach have changed places. Each is still sensed."""
+        is_allowed, label = np.isfinite(self._times.way_out_s), self._targets.copy()
+        alike = np.flatnonzero((is_allowed == is_allowed[:, self._rng.choice(label), None]).all(axis=0))
+        moved = alike[self._rng.random(len(alike)) < 0.5]
+        label[moved] = self._rng.permutation(moved)
+        return label[target]
+
+    def _trade_across_rounds(self) -> None:
+        """Choose afresh who senses the targets that are sensed once, and when, in every other round of each UAV."""
+        route, rounds = self._route, np.arange(self._times.rounds)[:, None]
+        is_once = np.bincount(route[:-1].ravel())[route[:-1]] == 1
+        is_traded = is_once & ((rounds + self._rng.integers(2, size=len(self._uavs))) % 2 == 0)
+        traded, costs = route[:-1][is_traded], []
+        for round_ in np.flatnonzero(is_traded.any(axis=1)).tolist():
+            uavs = self._uavs[is_traded[round_], None]
+            costs.append(self._option(round_, uavs, traded, route[round_ + 1, uavs])[0])
+            if round_:
+                costs[-1] += self._option(round_ - 1, uavs, route[round_ - 1, uavs], traded)[0]
+        if costs:
+            route[:-1][is_traded] = traded[linear_sum_assignment(np.vstack(costs))[1]]
 
     def _rematch_rounds(self) -> None:
         """One round after another, choose every UAV's target afresh."""
@@ -191,7 +245,12 @@ class _Matchings:
             options = np.array([self._option(n, uavs, *ends) for n, ends in legs.items()])
             cost, own_s = options.sum(axis=0)
             rest_s = flown_s.sum(axis=0) - flown_s[list(legs)].sum(axis=0)
-            route[round_] = linear_sum_assignment(cost + self._load_cost(rest_s[:, None] + own_s, flown_s))[1]
+            cost += self._load_cost(rest_s[:, None] + own_s, flown_s)
+            if self._times.must_cover:
+                # A prize above the present matching's whole cost keeps each target that no other round senses.
+                is_needed = ~np.isin(self._targets, np.delete(route[:-1], round_, axis=0))
+                cost -= is_needed * 2 * (1 + cost[self._uavs, route[round_]].sum())
+            route[round_] = linear_sum_assignment(cost)[1]
             flown_s[list(legs)] = options[:, 1, self._uavs, route[round_]]
 
     def _swap_futures(self) -> None:

@@ -8,11 +8,14 @@ import numpy as np
 from fedflight._core.arrays import Array
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._fleet.mission_clock.rates import Rates, tabulate
+from fedflight._physics.autopilot import Autopilot
 from fedflight._physics.router import router_of
 
 # Plans send this much more and spend this much less than they may, since their tables differ a little from `check`.
 SPARE = 5e-5
 _POWER_ENTRIES = 4097
+# The columns of `CompiledFleet.autopilot`, which are all zero for an ideal one.
+ACCELERATION, JERK, RISE_TIME, RADIUS, SPEED_CAP = range(5)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,12 @@ class Parameters:
     least_gain: float = 0.005  # The share of the mission that an attempt must save, to earn another.
     cruise_speeds: int = 33  # Tried for a UAV that is short of energy.
     least_saving: float = 5e-4  # The share of its leg's time that a turn must save.
+    least_saving_s: float = 1.0  # What a dash must save under a real autopilot.
+    legs_ahead: int = 8  # Within these, a UAV that leaves out a dash must have made up its delay.
+    budget_cuts: int = 3  # Further polishes, when whole-second holds overdraw a battery.
+    territories: int = 8  # Ways of sharing out the targets that are tried, among UAVs at one altitude.
+    territory_work: int = 200  # Past this many legs, the first that gives a plan is kept.
+    routing_orders: int = 4  # Orders in which those UAVs take their ways.
 
     softness: tuple[float, ...] = (0.03, 0.015, 0.008, 0.004, 0.002, 0.001)  # Of a round's maximum, as its share.
     sweeps: int = 3  # Over all rounds, at each softness.
@@ -67,6 +76,7 @@ class CompiledFleet(NamedTuple):
     budget_j: Array
     takeoff_s: Array
     landing_s: Array
+    autopilot: Array
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
@@ -88,6 +98,7 @@ class CompiledFleet(NamedTuple):
             problem.usable_battery_j * (1 - SPARE) - problem.takeoff_j - problem.landing_j - sensing_j - training_j,
             problem.takeoff_s,
             problem.landing_s,
+            np.array([_limits(aircraft.autopilot) for aircraft in problem.aircraft]),
         )
 
     @property
@@ -102,10 +113,16 @@ class CompiledFleet(NamedTuple):
         return wind_mps + 0.05 * (self.max_speed_mps - wind_mps)
 
 
+def _limits(own: Autopilot | None) -> tuple[float, ...]:
+    if own is None:
+        return (0.0,) * 5
+    return own.acceleration_mps2, own.jerk_mps3, own.jerk_rise_time_s, own.waypoint_radius_m, own.speed_cap_mps
+
+
 class Places:
     """The places that legs join, as in the problem, and the `router` that finds the legal ways between them.
 
-    `detour_m` is (place, place): what closed airspace adds to the straight way, or infinity if there is no way.
+    `lengths_m` is (place, place), and infinite if there is no way. `detour_m` is what closed airspace adds to each.
     `anchor_m` is (UAV, 2): the nearest to the base that each can get.
     """
 
@@ -113,5 +130,6 @@ class Places:
         self.points_m, self.home = problem.places_m - problem.base_m, problem.home
         self.router = router_of(problem.scenario.airspace, origin_m=problem.base_m)
         straight_m = np.linalg.norm(self.points_m[:, None] - self.points_m, axis=-1)
-        self.detour_m = self.router.lengths(self.points_m) - straight_m
+        self.lengths_m = self.router.lengths(self.points_m)
+        self.detour_m = self.lengths_m - straight_m
         self.anchor_m = self.router.nearest_reachable(self.points_m[self.home], np.zeros((1, 2)))

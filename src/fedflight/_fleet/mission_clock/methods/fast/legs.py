@@ -1,4 +1,4 @@
-"""The compiled flight along each UAV's legs: when its transfers end, and where it should turn toward the base.
+"""The compiled flight along each UAV's legs: how long each takes, and when its transfers end.
 
 Places are measured from the base. A `radio` is one UAV's (table, altitude, reach), in payloads a second.
 """
@@ -9,9 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray, IntArray
-from fedflight._fleet.mission_clock.methods.fast.inputs import CompiledFleet
+from fedflight._fleet.mission_clock.methods.fast.inputs import (
+    ACCELERATION,
+    JERK,
+    RADIUS,
+    RISE_TIME,
+    SPEED_CAP,
+    CompiledFleet,
+)
 from fedflight._fleet.mission_clock.rates import Rates, rate_at
 from fedflight._numerics.compiled import allocating_kernel, routine
+from fedflight._physics.autopilot import REVERSAL_S
 
 # The columns of `LegPaths.vertices`. A UAV holds at a vertex, then leaves it at its airspeed.
 X, Y, HOLD, SPEED = range(4)
@@ -21,12 +29,9 @@ TIME, ENERGY, UPLOAD, DOWNLOAD = range(4)
 _MUCH_BETTER = 2.0
 _REPAIRS = 30
 _HOLD_BISECTIONS = 30
-Point = tuple[float, float]
+# What an autopilot loses on average in leaving a hold: its lag, its turn, and the rest of the hold's last second.
+_DEPARTURE_S = 1.0
 
-# A turn that must be within the radio's reach stays this far inside it.
-_REACH_SHARE = 0.99
-_ROOT_STEPS = 12
-_ROOT_TOLERANCE = 2e-4
 Radio = tuple[Array, float, float]
 
 _STEP_SHARE = 0.15
@@ -61,21 +66,80 @@ class EventTimes(NamedTuple):
 
 @allocating_kernel
 def lay_knots(fleet: CompiledFleet, uav: int, vertices: Array) -> tuple[Array, float]:
-    """One leg as rows of time, x and y, two for each vertex, and its energy beyond hovering for as long."""
+    """One leg as rows of time, x and y, two for each vertex, and its energy beyond hovering for as long.
+
+    An autopilot's ramp counts as half its time at rest and half at speed, which is true to some metres on the way.
+    """
     knots, time_s, extra_j = np.empty((2 * len(vertices), 3)), 0.0, 0.0
-    powers_w = fleet.power_w[uav]
+    powers_w, autopilot, ramp_s = fleet.power_w[uav], fleet.autopilot[uav], 0.0
     for k in range(len(vertices)):
-        x, y = vertices[k, X], vertices[k, Y]
+        x, y, airspeed_mps = vertices[k, X], vertices[k, Y], vertices[k, SPEED]
+        following = vertices[min(k + 1, len(vertices) - 1)]
+        east_m, north_m = following[X] - x, following[Y] - y
         knots[2 * k, 0], knots[2 * k, 1], knots[2 * k, 2] = time_s, x, y
         time_s += vertices[k, HOLD]
+        piece_s = steady_s = flight_s(east_m, north_m, airspeed_mps, fleet.wind_mps)
+        if autopilot[ACCELERATION] > 0:
+            length_m, braking_s = math.hypot(east_m, north_m), ramp_s
+            if length_m > autopilot[SPEED_CAP] * steady_s:
+                steady_s = length_m / autopilot[SPEED_CAP]
+                airspeed_mps = math.hypot(east_m / steady_s - fleet.wind_mps[0], north_m / steady_s - fleet.wind_mps[1])
+            piece_s, ramp_s = _cruise_and_ramp_s(autopilot, length_m, steady_s)
+            time_s += _dwell_s(autopilot, vertices, k, braking_s, ramp_s)
         knots[2 * k + 1, 0], knots[2 * k + 1, 1], knots[2 * k + 1, 2] = time_s, x, y
-        if k + 1 < len(vertices):
-            piece_s = flight_s(vertices[k + 1, X] - x, vertices[k + 1, Y] - y, vertices[k, SPEED], fleet.wind_mps)
-            place = vertices[k, SPEED] / fleet.max_speed_mps[uav] * (len(powers_w) - 1)
-            entry = min(int(place), len(powers_w) - 2)
-            power_w = powers_w[entry] + (place - entry) * (powers_w[entry + 1] - powers_w[entry])
-            time_s, extra_j = time_s + piece_s, extra_j + (power_w - fleet.hover_w[uav]) * piece_s
+        place = airspeed_mps / fleet.max_speed_mps[uav] * (len(powers_w) - 1)
+        entry = min(int(place), len(powers_w) - 2)
+        power_w = powers_w[entry] + (place - entry) * (powers_w[entry + 1] - powers_w[entry])
+        time_s, extra_j = time_s + piece_s, extra_j + (power_w - fleet.hover_w[uav]) * steady_s
     return knots, extra_j
+
+
+@routine
+def _cruise_and_ramp_s(autopilot: Array, length_m: float, steady_s: float) -> tuple[float, float]:
+    """A length over its peak speed, and the ramp to that: `Autopilot.peak_speed_mps` and `Autopilot.ramp_s`."""
+    if length_m == 0:
+        return 0.0, 0.0
+    most, jerk, rise_s = autopilot[ACCELERATION], autopilot[JERK], autopilot[RISE_TIME]
+    knee_mps = most * (most / jerk + rise_s)
+    peak_mps = (math.sqrt(knee_mps**2 + 4 * most * length_m) - knee_mps) / 2
+    if peak_mps < knee_mps:
+        p, q = jerk * rise_s * length_m / 6, jerk * length_m**2 / 8
+        w = (q + math.sqrt(q**2 + p**3)) ** (1 / 3)
+        peak_mps = 2 * q / (w**2 + p + (p / w) ** 2)
+    peak_mps = min(peak_mps, length_m / steady_s)
+    if peak_mps < knee_mps:
+        return length_m / peak_mps, rise_s + math.sqrt(rise_s**2 + 4 * peak_mps / jerk)
+    return length_m / peak_mps, (peak_mps + knee_mps) / most
+
+
+@routine
+def _dwell_s(autopilot: Array, vertices: Array, k: int, braking_s: float, starting_s: float) -> float:
+    """About what the ramps into and out of a vertex cost beyond its hold. A stop on the way lasts a second at least."""
+    ramps_s = (braking_s + starting_s) / 2
+    if starting_s == 0:
+        return ramps_s
+    if braking_s == 0 or vertices[k, HOLD] > 0:
+        return ramps_s + _DEPARTURE_S + (max(1 - vertices[k, HOLD], 0.0) if braking_s else 0.0)
+    in_x, in_y = vertices[k, X] - vertices[k - 1, X], vertices[k, Y] - vertices[k - 1, Y]
+    out_x, out_y = vertices[k + 1, X] - vertices[k, X], vertices[k + 1, Y] - vertices[k, Y]
+    turn = abs(math.atan2(in_x * out_y - in_y * out_x, in_x * out_x + in_y * out_y))
+    # The ramps overlap for as long as the corner stays within the waypoint's radius.
+    half_s = (3 * autopilot[RADIUS] / (autopilot[JERK] * max(math.sin(turn / 2), 1e-9))) ** (1 / 3)
+    overlap_s = min(braking_s, starting_s, 2 * half_s + autopilot[RISE_TIME])
+    return ramps_s - overlap_s + REVERSAL_S * (turn / math.pi) ** 2
+
+
+@allocating_kernel
+def is_better_at_turn(radio: Radio, vertices: Array, turn: int) -> bool:
+    """Whether the rate at a leg's turn is so much better than at its end that the UAV should do its waiting there."""
+    rate = rate_here(radio, vertices[turn, X], vertices[turn, Y])
+    return rate > _MUCH_BETTER * rate_here(radio, vertices[-1, X], vertices[-1, Y])
+
+
+@allocating_kernel
+def sent_s(radio: Radio, knots: Array, from_s: float) -> float:
+    """When a payload that starts at `from_s` has flowed."""
+    return send(radio, knots, from_s, math.inf, 1.0)[0]
 
 
 @allocating_kernel
@@ -87,7 +151,7 @@ def finish_s(fleet: CompiledFleet, uav: int, radio: Radio, vertices: Array, turn
     """
     knots, rate = lay_knots(fleet, uav, vertices)[0], rate_here(radio, vertices[turn, X], vertices[turn, Y])
     end_s = send(radio, knots, from_s, math.inf, 1.0)[0]
-    if end_s <= knots[-1, 0] or rate <= _MUCH_BETTER * rate_here(radio, vertices[-1, X], vertices[-1, Y]):
+    if end_s <= knots[-1, 0] or not is_better_at_turn(radio, vertices, turn):
         return end_s
     short_s, enough_s = vertices[turn, HOLD], max(from_s - knots[2 * turn, 0], 0.0) + 1.001 / rate
     for step in range(_HOLD_BISECTIONS + 1):
@@ -200,101 +264,6 @@ def _rate_then(radio: Radio, knots: Array, time_s: float) -> float:
             y = knots[k, 2] + left * (knots[k - 1, 2] - knots[k, 2])
             return rate_here(radio, x, y)
     return rate_here(radio, knots[-1, 1], knots[-1, 2])
-
-
-@allocating_kernel
-def best_turns(
-    fleet: CompiledFleet,
-    places_m: Array,
-    detour_m: Array,
-    closest_m: Array,
-    speed_mps: Array,
-    rounds: IntArray,
-    uavs: IntArray,
-    starts: IntArray,
-    ends: IntArray,
-) -> Array:
-    """The quickest way along each leg with one turn toward the base, if its UAV waits for no other.
-
-    Each row has the duration, the turning point's x and y, and the hold there.
-    A leg runs from the end of sensing to the next target, with the next download done. `detour_m` is what closed
-    airspace adds between two places, and `closest_m` is the nearest to the base that each UAV can get.
-    """
-    turns, knots = np.empty((len(uavs), 4)), np.empty((3, 3))
-    for leg, uav in enumerate(uavs):
-        i, j, uplink = starts[leg], ends[leg], radio_of(fleet.uplink, uav)
-        start, end = (places_m[i, 0], places_m[i, 1]), (places_m[j, 0], places_m[j, 1])
-        reach_m = min(fleet.uplink.reach_m[uav], fleet.downlink.reach_m[uav])
-        from_m, to_m, deepest_m = math.hypot(*start), math.hypot(*end), closest_m[uav]
-        highest_m = min(from_m, to_m if to_m <= reach_m else deepest_m + _REACH_SHARE * (reach_m - deepest_m))
-        tail_s = fleet.base_s + _download_s(radio_of(fleet.downlink, uav), knots, end, deepest_m, speed_mps[uav])
-        way = (start, end, speed_mps[uav], fleet.wind_mps, detour_m[i, j] / speed_mps[uav])
-        window = (fleet.training_s[rounds[leg], uav], tail_s)
-        hold_s = _turn_in_time(uplink, knots, way, window, deepest_m, max(highest_m, deepest_m))
-        turns[leg, 0], turns[leg, 3] = knots[2, 0] + hold_s, hold_s
-        turns[leg, 1], turns[leg, 2] = knots[1, 1], knots[1, 2]
-    return turns
-
-
-@routine
-def _download_s(downlink: Radio, knots: Array, end: Point, deepest_m: float, speed_mps: float) -> float:
-    """How long before it reaches `end` a UAV that comes straight from the base must start its download."""
-    to_m = math.hypot(*end)
-    knots[0, 0], knots[0, 1], knots[0, 2] = 0.0, to_m, 0.0
-    knots[1, 0], knots[1, 1], knots[1, 2] = max(to_m - deepest_m, 0.0) / speed_mps, deepest_m, 0.0
-    return send(downlink, knots[:2], 0.0, math.inf, 1.0)[0]
-
-
-@routine
-def _turn_in_time(
-    uplink: Radio, knots: Array, way: tuple, window: tuple[float, float], deepest_m: float, highest_m: float
-) -> float:
-    """Leaves in `knots` the shallowest turn that completes the upload in time, and gives the hold that it needs."""
-    high_m, high = highest_m, _surplus(uplink, knots, way, window, highest_m)
-    if high >= 0:
-        return 0.0
-    # Hovering would make up the lack in a known time. Flying for that long is no worse, so it brackets the root.
-    rate = rate_here(uplink, knots[1, 1], knots[1, 2])
-    lack_s = (-high / rate if rate > 0 else math.inf) + max(window[0] + window[1] - knots[2, 0], 0.0)
-    low_m = max(deepest_m, highest_m - way[2] * (knots[2, 0] + lack_s) / 2)
-    low = _surplus(uplink, knots, way, window, low_m)
-    if low < 0 and low_m > deepest_m:
-        high_m, high, low_m = low_m, low, deepest_m
-        low = _surplus(uplink, knots, way, window, low_m)
-    if low < 0:
-        idle_s = max(window[0] - knots[1, 0], 0.0) + max(window[1] - knots[2, 0] + knots[1, 0], 0.0)
-        sent = send(uplink, knots, min(window[0], knots[1, 0]), max(knots[2, 0] - window[1], knots[1, 0]), math.inf)[1]
-        return idle_s + max(1 - sent, 0.0) / max(rate_here(uplink, knots[1, 1], knots[1, 2]), 1e-30)
-    for _ in range(_ROOT_STEPS):
-        # False position needs a slope, and there is none while no bit flows.
-        middle_m = low_m + (high_m - low_m) * (low / (low - high) if high > -1 else 0.5)
-        middle = _surplus(uplink, knots, way, window, middle_m)
-        if abs(middle) < _ROOT_TOLERANCE:
-            break
-        if middle > 0:
-            low_m, low = middle_m, middle
-        else:
-            high_m, high = middle_m, middle
-    return 0.0
-
-
-@routine
-def _surplus(uplink: Radio, knots: Array, way: tuple, window: tuple[float, float], radius_m: float) -> float:
-    """Lays in `knots` the way that turns `radius_m` from the base, and gives its uploads in time, less one."""
-    start, end, speed_mps, wind_mps, detour_s = way
-    before_m, after_m = max(math.hypot(*start) - radius_m, 0.0), max(math.hypot(*end) - radius_m, 0.0)
-    # As for a ray that a mirror reflects, the turn divides the way across in the ratio of the ways in and out.
-    share = before_m / (before_m + after_m) if before_m + after_m > 0 else 0.5
-    x, y = start[0] + share * (end[0] - start[0]), start[1] + share * (end[1] - start[1])
-    if math.hypot(x, y) > radius_m:
-        inward = radius_m / math.hypot(x, y)
-        x, y = x * inward, y * inward
-    turn_s = flight_s(x - start[0], y - start[1], speed_mps, wind_mps) + share * detour_s
-    end_s = turn_s + flight_s(end[0] - x, end[1] - y, speed_mps, wind_mps) + (1 - share) * detour_s
-    knots[0, 0], knots[0, 1], knots[0, 2] = 0.0, start[0], start[1]
-    knots[1, 0], knots[1, 1], knots[1, 2] = turn_s, x, y
-    knots[2, 0], knots[2, 1], knots[2, 2] = end_s, end[0], end[1]
-    return send(uplink, knots, window[0], end_s - window[1], math.inf)[1] - 1
 
 
 @allocating_kernel

@@ -7,6 +7,7 @@ schedule is always true, and only the batteries can be overdrawn.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import clarabel
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import sparse
 
 from fedflight._core.arrays import Array, BoolArray
 from fedflight._fleet.mission_clock.methods.fast.inputs import PARAMETERS, CompiledFleet
+from fedflight._fleet.mission_clock.methods.fast.lanes import Lanes
 from fedflight._fleet.mission_clock.methods.fast.legs import (
     DOWNLOAD,
     ENERGY,
@@ -28,7 +30,7 @@ from fedflight._fleet.mission_clock.methods.fast.legs import (
     fly,
     linearise,
 )
-from fedflight._physics.router import Router
+from fedflight._fleet.mission_clock.methods.fast.stops import SHORTEST_LEG_M
 
 _NEGLIGIBLE_MOVE = 0.01
 _SOLVED = (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved)
@@ -66,15 +68,18 @@ class Step:
 class Polish:
     """A trust-region descent. `multiplier_s_per_j` is the time that a joule more in each battery would save."""
 
-    def __init__(self, fleet: CompiledFleet, router: Router, start: Candidate) -> None:
+    def __init__(self, fleet: CompiledFleet, lanes: Lanes, start: Candidate) -> None:
         self.best, self.multiplier_s_per_j = start, np.zeros(len(fleet.hover_w))
-        self._fleet, self._router, self._now = fleet, router, start
+        self._fleet, self._lanes, self._now = fleet, lanes, start
         legs = start.legs
         self._leg = legs.leg_of_vertex
         self._uav = self._leg % len(fleet.hover_w)
         self._is_turn = np.isin(np.arange(len(self._leg)), legs.turn[len(fleet.hover_w) :])
         self._has_piece = np.append(np.diff(self._leg) == 0, False)
         self._can_move = self._is_turn & self._has_piece & np.append(False, self._has_piece[:-1])
+        # An autopilot keeps its stops on the way and makes no new ones. Paths that could meet stay as they were laid.
+        self._is_on_the_way = self._can_move & fleet.autopilot.any()
+        self._can_move &= ~lanes.shares_altitude[self._uav]
         leg_s = np.diff(start.events.start_s, axis=0, prepend=0).ravel()[self._leg]
         top_mps = fleet.max_speed_mps[self._uav]
         way_m = np.minimum(top_mps * leg_s / 2, np.hypot(*legs.vertices[legs.first[self._leg], :2].T) + top_mps)
@@ -110,11 +115,12 @@ class Polish:
 
     def _range(self) -> tuple[Array, Array]:
         fleet, vertices = self._fleet, self._now.legs.vertices
+        can_hold = self._is_turn & ~(self._is_on_the_way & (vertices[:, HOLD] == 0))
         can_slow = self._has_piece & self._saves_energy[self._uav]
-        free = np.column_stack([self._can_move, self._can_move, self._is_turn, can_slow])
+        free = np.column_stack([self._can_move, self._can_move, can_hold, can_slow])
         highest = self._trust * self._size * free
         lowest = -highest
-        lowest[:, HOLD] = np.maximum(lowest[:, HOLD], -vertices[:, HOLD])
+        lowest[:, HOLD] = np.maximum(lowest[:, HOLD], np.minimum(self._is_on_the_way - vertices[:, HOLD], 0))
         lowest[:, SPEED] = np.maximum(lowest[:, SPEED], fleet.least_speed_mps[self._uav] - vertices[:, SPEED])
         highest[:, SPEED] = np.minimum(highest[:, SPEED], fleet.max_speed_mps[self._uav] - vertices[:, SPEED])
         return lowest, highest
@@ -138,12 +144,14 @@ class Polish:
         return True
 
     def _misplaced(self, vertices: Array) -> BoolArray:
-        """The turns whose pieces cross closed airspace, or that are out of reach on a leg that ends out of reach."""
+        """The turns whose pieces leave their lane, or that are out of reach on a leg that ends out of reach."""
         turns, points_m = np.flatnonzero(self._can_move), vertices[:, :HOLD]
-        ends, router = self._now.legs.first[self._leg[turns] + 1] - 1, self._router
+        ends = self._now.legs.first[self._leg[turns] + 1] - 1
         nearer_m = np.minimum(np.hypot(*points_m[turns].T), np.hypot(*points_m[ends].T))
-        clear = router.is_clear(points_m[turns - 1], points_m[turns])
-        clear &= router.is_clear(points_m[turns], points_m[turns + 1])
+        clear = np.ones(len(turns), dtype=bool)
+        for starts_m, ends_m in pairwise(points_m[turns + step] for step in (-1, 0, 1)):
+            clear &= self._lanes.is_clear(self._uav[turns], starts_m, ends_m)
+            clear &= np.hypot(*(ends_m - starts_m).T) >= SHORTEST_LEG_M * self._is_on_the_way[turns]
         refused = np.zeros(len(vertices), dtype=bool)
         refused[turns] = ~clear | (nearer_m >= self._fleet.reach_m[self._uav[turns]])
         return refused

@@ -55,30 +55,39 @@ class LegBuilder:
             if is_clear:
                 choices = [(self._vertices(uav, np.array([start_m, turn[1:3], end_m]), 1, turn[3]), 1)]
             else:
-                choices = list(self._round_obstacles(uav, start_m, turn[1:3], turn[3], end_m))
+                choices = list(
+                    self._round_obstacles(
+                        places.router.way_m, places.router.nearest_open, uav, start_m, turn[1:3], turn[3], end_m
+                    )
+                )
             laid.append(self._quickest(n, uav, choices, start_m, end_m))
         legs = [self._way_out(uav, first) for uav, first in enumerate(target[0])]
         legs += [laid[index] for index in copy_of.ravel()]
-        first = np.cumsum([0] + [len(vertices) for vertices, _ in legs])
-        return LegPaths(
-            np.concatenate([vertices for vertices, _ in legs]), first, first[:-1] + [turn for _, turn in legs]
-        )
+        return as_table(legs)
 
     def _way_out(self, uav: int, target: int) -> Leg:
         way_m = self._places.router.way_m(*self._places.points_m[[self._places.home[uav], target]])
         assert way_m is not None
         return self._vertices(uav, way_m, 0, 0.0), 0
 
-    def _round_obstacles(self, uav: int, start_m: Array, turn_m: Array, hold_s: float, end_m: Array) -> Iterator[Leg]:
+    def _round_obstacles(
+        self,
+        way_between: Callable[[Array, Array], Array | None],
+        nearest_open: Callable[[Array], Array],
+        uav: int,
+        start_m: Array,
+        turn_m: Array,
+        hold_s: float,
+        end_m: Array,
+    ) -> Iterator[Leg]:
         """Legs that turn near `turn_m`, or as far along the legal way to the base, or where that way ends."""
-        places, anchor_m = self._places, self._places.anchor_m[uav]
         points_m = [turn_m, (2 * turn_m + start_m + end_m) / 4]
-        if (inward_m := places.router.way_m(start_m, anchor_m)) is not None:
+        if (inward_m := self._places.router.way_m(start_m, self._places.anchor_m[uav])) is not None:
             along_m = np.append(0, np.cumsum(np.hypot(*np.diff(inward_m, axis=0).T)))
             depths_m = np.append(np.hypot(*(turn_m - start_m)) * np.array([0.5, 1, 1.5]), along_m[-1])
             points_m += list(np.column_stack([np.interp(depths_m, along_m, axis) for axis in inward_m.T]))
-        for point_m in np.unique(places.router.nearest_open(np.array(points_m)), axis=0):
-            there_m, back_m = places.router.way_m(start_m, point_m), places.router.way_m(point_m, end_m)
+        for point_m in np.unique(nearest_open(np.array(points_m)), axis=0):
+            there_m, back_m = way_between(start_m, point_m), way_between(point_m, end_m)
             if there_m is not None and back_m is not None:
                 way_m, turn = np.vstack([there_m, back_m[1:]]), len(there_m) - 1
                 yield from ((self._vertices(uav, way_m, turn, hold), turn) for hold in {0.0, hold_s})
@@ -90,14 +99,18 @@ class LegBuilder:
         if len(way_m) == 2 and (start_m != end_m).any():
             # A point on the way lets the polish bend it.
             way_m = np.array([start_m, (start_m + end_m) / 2, end_m])
-        range_m = np.hypot(*way_m.T)
-        inner = 1 + int(np.argmin(range_m[1:-1])) if len(way_m) > 2 else 0
-        turn = inner if min(range_m[inner], range_m[-1]) < self._reach_m[uav] else int(np.argmin(range_m))
-        direct = self._vertices(uav, way_m, 0, 0.0), turn
+        direct = self._direct(uav, way_m)
         times_s = [self._alone_s(round_, uav, leg) for leg in choices]
         margin = PARAMETERS.least_saving if self._loiter[uav] else -PARAMETERS.least_saving
         direct_s = self._alone_s(round_, uav, direct) * (1 + margin)
         return choices[np.argmin(times_s)] if min(times_s, default=math.inf) < direct_s else direct
+
+    def _direct(self, uav: int, way_m: Array) -> Leg:
+        """Its turn is the corner nearest the base, or an end if only that is within reach."""
+        range_m = np.hypot(*way_m.T)
+        inner = 1 + int(np.argmin(range_m[1:-1])) if len(way_m) > 2 else 0
+        turn = inner if min(range_m[inner], range_m[-1]) < self._reach_m[uav] else int(np.argmin(range_m))
+        return self._vertices(uav, way_m, 0, 0.0), turn
 
     def _alone_s(self, round_: int, uav: int, leg: Leg) -> float:
         """The leg's time if the base waited for no other UAV. Infinite if it has nowhere to wait within reach."""
@@ -115,14 +128,26 @@ class LegBuilder:
         return vertices
 
 
+def as_table(legs: list[Leg]) -> LegPaths:
+    first = np.cumsum([0] + [len(vertices) for vertices, _ in legs])
+    return LegPaths(np.concatenate([vertices for vertices, _ in legs]), first, first[:-1] + [turn for _, turn in legs])
+
+
 def as_decisions(
     problem: Problem, fleet: CompiledFleet, target: IntArray, legs: LegPaths, events: EventTimes
 ) -> Decisions:
-    paths = [_path(fleet, legs, events, uav) for uav in range(problem.uavs)]
+    """The plan of a fleet that flies just as the legs were laid."""
+    return at_full_power(
+        problem, target, events.start_s[:-1], [_path(fleet, legs, events, uav) for uav in range(problem.uavs)]
+    )
+
+
+def at_full_power(problem: Problem, target: IntArray, sensing_start_s: Array, paths: list[Array]) -> Decisions:
+    """Each of `paths` has rows of time, x and y."""
     every_round, base = np.ones((problem.rounds, 1)), problem.scenario.base
     return Decisions(
         target=target,
-        sensing_start_s=events.start_s[:-1],
+        sensing_start_s=sensing_start_s,
         sensing_power_w=every_round * problem.max_sensing_power_w,
         cpu_hz=every_round * problem.max_cpu_hz,
         uplink_power_w=every_round * problem.max_power_w,
