@@ -34,7 +34,8 @@ def main(folder: Path) -> None:
     sites = site_file(folder, MOST_DEVICES)
     measure(f"init from a CSV of {MOST_DEVICES} devices", fedflight.init, "flying-server", folder / "most.toml", sites)
     scenario = fedflight.init("flying-server", folder / "s.toml", site_file(folder, DEVICES))
-    plan = fedflight.load_plan(fedflight.plan(scenario, gap=0.5), overrides={"radio.fading.k_factor": "10 dB"})
+    overrides = {"radio.fading.k_factor": "10 dB", "uav.battery": "5000 Wh"}  # A mission file needs a battery.
+    plan = fedflight.load_plan(fedflight.plan(scenario, gap=0.5), overrides=overrides)
     for suffix in (".plan", ".kml", ".csv"):
         measure(f"export {DEVICES} devices as {suffix}", fedflight.export, plan, folder / f"mission{suffix}")
     for trials in (1000, 20_000):
