@@ -14,6 +14,7 @@ from fedflight._core.slack import LENIENCE, TOLERANCE
 from fedflight._flying_server.links import uplink_airtime_s
 from fedflight._flying_server.problem import Problem
 from fedflight._numerics.discs import apart, in_deep_overlap
+from fedflight._numerics.touring.few_stops import Surcharges
 from fedflight._physics.autopilot import START_LAG_S, whole_seconds
 
 _MOST_PAYLOADS = 6
@@ -21,6 +22,7 @@ _MOST_PAYLOADS = 6
 _SPEED_CELLS = 4096
 _POLYGON_SIDES = 256
 _TILTS = 25
+_HEADINGS = 721
 
 
 def uplink_radii_m(problem: Problem, uploaders: int, bits: float) -> Array:
@@ -189,23 +191,38 @@ class FlightCost:
             ramps_s = self._ramps_s(hops, least_w / self._upwind_j_per_m, least_w / hover_w)
         return float(max(priced_j.max(), priced_j[:, self._prices_w == 0].max() + hover_w * ramps_s))
 
+    def surcharges(self, hops: Hops) -> Surcharges | None:
+        """What a long hop costs by its heading, beyond the ramp upwind that `least_j` counts. Only a wind makes any."""
+        aircraft, length_m = self._aircraft, hops.span_m - hops.split_m
+        if not (self._has_one_speed and aircraft.wind_speed_mps):
+            return None
+        headings = np.linspace(0, math.tau, _HEADINGS)
+        legs_m = length_m * np.column_stack([np.cos(headings), np.sin(headings)])
+        ground_mps = length_m / aircraft.leg_time_s(legs_m, self._upwind_mps + aircraft.wind_speed_mps)
+        weight = min(float(self._powers_w[0]) / aircraft.hover_power_w, 1.0)
+        extra_s = np.array([self._hop_s(length_m, speed_mps, weight) for speed_mps in ground_mps])
+        extra_j = aircraft.hover_power_w * (extra_s - self._hop_s(hops.span_m, self._upwind_mps))
+        return Surcharges(legs_m, extra_j / self._j_per_m[0, self._prices_w == 0])
+
     def _ramps_s(self, hops: Hops, free_mps: float, weight: float = 1.0) -> float:
-        """What an autopilot adds to the hops and the holds at least, in seconds of hover.
-
-        A hop that peaks at u pays one ramp to u, however its corners overlap. If u is under `free_mps`, it also pays
-        `weight` for each second that its length takes longer than at that speed.
-        """
-        autopilot = self._aircraft.autopilot
-        if autopilot is None or not hops.span_m:
+        """What an autopilot adds to the hops and the holds at least, in seconds of hover."""
+        if not hops.span_m:
             return 0.0
+        whole_s, *parts_s = (
+            self._hop_s(length_m, free_mps, weight)
+            for length_m in (hops.span_m, hops.split_m, hops.span_m - hops.split_m)
+        )
+        return (hops.number - 1) * whole_s + (sum(parts_s) if hops.split_m else whole_s) + self._rounding_s
+
+    def _hop_s(self, length_m: float, free_mps: float, weight: float = 1.0) -> float:
+        """A hop that peaks at u pays one ramp to u, however its corners overlap.
+
+        If u is under `free_mps`, it also pays `weight` for each second that its length takes longer than at that speed.
+        """
+        assert self._aircraft.autopilot is not None
         peaks_mps = np.linspace(0, free_mps, _SPEED_CELLS)
-
-        def hop_s(length_m: float) -> float:
-            slowness_s = weight * length_m * (1 / peaks_mps[1:] - 1 / free_mps)
-            return START_LAG_S + float(np.min(autopilot.ramp_s(peaks_mps[:-1]) + slowness_s))
-
-        last_s = hop_s(hops.split_m) + hop_s(hops.span_m - hops.split_m) if hops.split_m else hop_s(hops.span_m)
-        return (hops.number - 1) * hop_s(hops.span_m) + last_s + self._rounding_s
+        slowness_s = weight * length_m * (1 / peaks_mps[1:] - 1 / free_mps)
+        return START_LAG_S + float(np.min(self._aircraft.autopilot.ramp_s(peaks_mps[:-1]) + slowness_s))
 
 
 def fixed_j(problem: Problem) -> float:

@@ -125,15 +125,15 @@ class Prover:
         """A plan either flies the longer path that the fewest stops need, or pays for a further one."""
         cost, length_m, hops = self._cost, self._length_m, self._hops
         split = hops._replace(split_m=min(_SPLIT_M, hops.span_m / 3))
-        more_stops_j = cost.least_j(length_m, self._busy_s, split)
+        more_stops_j = cost.least_j(length_m, 0.0, split)
         enough_m = bisection(
-            lambda longer_m: cost.least_j(longer_m, self._busy_s, hops) >= more_stops_j,
+            lambda longer_m: cost.least_j(longer_m, 0.0, hops) >= more_stops_j,
             good=2 * length_m + 1e3,
             bad=length_m,
             steps=20,
         )
-        longer_m = max(least_length_m(self._problem, cost.stretch, split, float(enough_m)), length_m)
-        moving_j = min(more_stops_j, cost.least_j(longer_m, self._busy_s, hops))
+        longer_m = max(least_length_m(self._problem, cost, split, float(enough_m)), length_m)
+        moving_j = min(more_stops_j, cost.least_j(longer_m, 0.0, hops))
         self._search.prove(self._fixed_j + moving_j + self._radio_j, "few stops")
 
     def _lengthening(self) -> Iterator[bool]:

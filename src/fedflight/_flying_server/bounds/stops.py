@@ -6,7 +6,7 @@ from fedflight._core.arrays import Array
 from fedflight._core.slack import PLACE_M
 from fedflight._flying_server import relaxation
 from fedflight._flying_server.problem import Problem
-from fedflight._flying_server.relaxation import Hops
+from fedflight._flying_server.relaxation import FlightCost, Hops
 from fedflight._numerics.discs import least_piercing
 from fedflight._numerics.touring.few_stops import FewStops
 
@@ -26,16 +26,18 @@ def least_hops(problem: Problem, span_m: float, passes: int) -> Hops:
     return Hops(problem.scenario.learning.laps * (runs - 1) + 2, span_m)
 
 
-def least_length_m(problem: Problem, stretch: Array, hops: Hops, enough_m: float) -> float:
+def least_length_m(problem: Problem, cost: FlightCost, hops: Hops, enough_m: float) -> float:
     """The length of a path that has no more than these hops, none of them split into two parts of `hops.split_m`.
 
-    Between its long legs, such a path stays within twice that length.
+    Between its long legs, such a path stays within twice that length. In a wind, the dearer ramps of legs that
+    are not upwind count as length.
     """
     centres_m, radii_m = _discs_of_runs(problem, 2 * hops.split_m)
     if not len(radii_m):
         return 0.0
     ends_m = np.stack([problem.start_m, problem.end_m])
-    return FewStops(ends_m, centres_m, radii_m, hops.number - 1, stretch).least_length_m(enough_m, _MOST_NODES)
+    proof = FewStops(ends_m, centres_m, radii_m, hops.number - 1, cost.stretch, cost.surcharges(hops))
+    return proof.least_length_m(enough_m, _MOST_NODES)
 
 
 def _discs_of_runs(problem: Problem, span_m: float) -> tuple[Array, Array]:

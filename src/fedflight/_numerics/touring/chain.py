@@ -78,7 +78,7 @@ def solve_chain(
         _solve_tridiagonal(count, scratch)
         damping = 1.0 if iteration <= _BOLD_ITERATIONS else 0.5
         outside = _step(count, total, aspect, points, scratch, smoothing, damping)
-        bound = max(bound, _dual_value(count, total, aspect, points, scratch))
+        bound = max(bound, dual_value(count, total, aspect, points, scratch))
         gap = abs(path_length(points, count, aspect) - bound) + 4 * outside
         if gap <= tolerance or bound >= cutoff:
             break
@@ -211,8 +211,8 @@ def _step(
     return outside
 
 
-@routine
-def _dual_value(count: int, total: int, aspect: float, points: Array, scratch: Records) -> float:
+@kernel
+def dual_value(count: int, total: int, aspect: float, points: Array, scratch: Records) -> float:
     """A point's pull, the u before it less the u after it, is shared among its discs, and each share minimised."""
     before_x = before_y = value = 0.0
     for i in range(count):

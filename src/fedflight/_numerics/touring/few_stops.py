@@ -3,12 +3,13 @@
 import heapq
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._numerics.compiled import records
-from fedflight._numerics.touring.chain import SCRATCH, Chain, solve_chain
+from fedflight._numerics.compiled import Records, records
+from fedflight._numerics.touring.chain import SCRATCH, Chain, dual_value, solve_chain
 from fedflight._numerics.touring.geometry import Frame
 
 _TOLERANCE = 1e-6
@@ -17,16 +18,35 @@ _TOLERANCE = 1e-6
 Stops = tuple[tuple[int, ...], ...]
 
 
+class Surcharges(NamedTuple):
+    """What the legs of a path with all its stops cost beyond their length, by heading.
+
+    `legs_m` has the shortest leg that may be, at many even headings, and a longer one costs no less.
+    """
+
+    legs_m: Array
+    extra_m: Array
+
+
 class FewStops:
     """Branch and bound. A node orders some stops, each in some discs, and its shortest path is a cone program.
 
     The disc that this path's stops miss most either joins one of them, or starts a new stop anywhere in the order.
     """
 
-    def __init__(self, ends_m: Array, centres_m: Array, radii_m: Array, most_stops: int, stretch: Array) -> None:
+    def __init__(
+        self,
+        ends_m: Array,
+        centres_m: Array,
+        radii_m: Array,
+        most_stops: int,
+        stretch: Array,
+        surcharges: Surcharges | None = None,
+    ) -> None:
         self._frame = frame = Frame(np.vstack([ends_m, centres_m]), stretch)
         self._discs = np.vstack([frame.discs(centres_m, radii_m), *map(frame.place, ends_m)])
         self._start, self._end, self._most_stops = len(radii_m), len(radii_m) + 1, most_stops
+        self._surcharges = surcharges
         room = len(self._discs)
         self._members, self._owners = np.zeros((2, room), np.int64)
         self._scratch = records(SCRATCH, room)
@@ -67,4 +87,16 @@ class FewStops:
         self._owners[count:total] = owners
         chain = Chain(self._members, self._owners, points, self._scratch)
         bound, _ = solve_chain(self._discs, self._frame.aspect, chain, count, total, _TOLERANCE, cutoff)
+        if self._surcharges and len(stops) == self._most_stops and bound < cutoff:
+            dual = dual_value(count, total, self._frame.aspect, points, self._scratch)
+            bound = max(bound, dual + self._least_surcharge(self._surcharges, self._scratch[: count - 1]))
         return bound, points[1:-1]
+
+    def _least_surcharge(self, surcharges: Surcharges, duals: Records) -> float:
+        """The dual bound counts a leg d as u . d. So a leg that turns from u to a cheaper heading pays |d| - u . d."""
+        frame = self._frame
+        legs = (frame.points(surcharges.legs_m) - frame.points(np.zeros(2))) * [frame.aspect, 1]
+        turning = np.hypot(*legs.T) - np.outer(duals["ux"], legs[:, 0]) - np.outer(duals["uy"], legs[:, 1])
+        costs = turning + surcharges.extra_m / frame.unit_length_m
+        # Between two headings, the cost dips by less than it moves from one to the next.
+        return float(np.sum(costs.min(axis=1) - np.abs(np.diff(costs)).max(axis=1)))
