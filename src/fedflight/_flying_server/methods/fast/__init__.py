@@ -198,7 +198,8 @@ class Strategy:
         """Assign the rounds along the route and anneal briefly. Where the accuracy limit is costly, try hubs too."""
         self._search.announce("assigning the rounds")
         local, first = self.local, self._constructed(self._starts)
-        local.offer(first)
+        if not self._shares_stops:  # Otherwise its spare rounds repeat a few groups, which costs a hair less.
+            local.offer(first)
         self._anneal_briefly(first)
         if 1 < self._laps <= PARAMETERS.most_pivoted_laps:
             self._anneal_briefly(self._constructed(self._between_pivots()))
