@@ -16,7 +16,7 @@ DEVICES, MOST_DEVICES = 1000, 20_000
 def site_file(folder: Path, devices: int) -> Path:
     """Devices scattered at about 300 a square kilometre, each with a power of its own."""
     degrees = np.array([46.0, 7.0]) + np.random.default_rng(0).random((devices, 2)) * 0.0006 * devices**0.5
-    rows = (f"s{number},{lat:.6f},{lon:.6f},-7.5\n" for number, (lat, lon) in enumerate(degrees))
+    rows = (f"s{number},{lat:.6f},{lon:.6f},13.5\n" for number, (lat, lon) in enumerate(degrees))
     path = folder / f"{devices}.csv"
     path.write_text("id,lat,lon,max_power (dBm)\n" + "".join(rows), encoding="utf-8")
     return path
@@ -34,8 +34,8 @@ def main(folder: Path) -> None:
     sites = site_file(folder, MOST_DEVICES)
     measure(f"init from a CSV of {MOST_DEVICES} devices", fedflight.init, "flying-server", folder / "most.toml", sites)
     scenario = fedflight.init("flying-server", folder / "s.toml", site_file(folder, DEVICES))
-    overrides = {"radio.fading.k_factor": "10 dB", "uav.battery": "5000 Wh"}  # A mission file needs a battery.
-    plan = fedflight.load_plan(fedflight.plan(scenario, gap=0.5), overrides=overrides)
+    changes = {"uav.battery": "5 kWh", "mission.rounds": DEVICES // 4}
+    plan = fedflight.plan(fedflight.load_scenario(scenario, changes), gap=0.5)
     for suffix in (".plan", ".kml", ".csv"):
         measure(f"export {DEVICES} devices as {suffix}", fedflight.export, plan, folder / f"mission{suffix}")
     for trials in (1000, 20_000):

@@ -3,11 +3,12 @@
     python benchmarks/flying_server.py [--sites FOLDER] [PATTERN ...]
 
 Each row runs once in a fresh process with the default options. It also shows when the gap first fell under 1%.
-Times are solving times, without Numba's compilation. `--sites` adds the starter scenario of each site file in a
-folder, as it stands and with so much data that computation outlasts the legs.
+Times are solving times, without Numba's compilation. `--sites` adds each site file in a folder on the energy
+paper's model, with little data and with so much that computation outlasts the legs.
 """
 
 import argparse
+import math
 import resource
 import sys
 import tempfile
@@ -27,6 +28,14 @@ BUNDLED = (
 )
 COLUMNS = ("Devices", "Rounds", "First plan (s)", "Gap under 1% (s)", "Time (s)", "Gap", "Energy (J)", "Peak (MB)")
 BYTES_IN_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+# Turns a starter into the energy paper's model, with devices that reach about 200 m.
+PAPERS_MODEL = {
+    **dict.fromkeys(("uav.battery", "radio.fading", "radio.min_sinr", "radio.snr_gap", "radio.access")),
+    "uav.autopilot": "ideal",
+    "uav.max_power": "20 dBm",
+    "devices.max_power": "-8 dBm",
+    "radio.noise": "-80 dBm",
+}
 
 
 def sensors(count, side_m=None, decimals=1):
@@ -58,12 +67,13 @@ def cases(sites, scratch):
     for path in sorted(sites.iterdir()) if sites else ():
         starter = scratch / f"{path.name}.toml"
         try:
-            fedflight.init("flying-server", starter, path)
+            devices = len(fedflight.init("flying-server", starter, path).devices)
         except fedflight.InputError as refusal:
             print(f"Left out: {refusal}", file=sys.stderr)
             continue
-        yield path.stem, starter, None
-        yield f"{path.stem}, 50 Mb", starter, {"learning.min_data": "50 Mb"}
+        changes = PAPERS_MODEL | {"mission.rounds": max(20, math.ceil(devices / 4))}
+        yield path.stem, starter, changes
+        yield f"{path.stem}, 50 Mb", starter, changes | {"learning.min_data": "50 Mb"}
 
 
 def measure(source, overrides):

@@ -234,7 +234,7 @@ def test_other_refusals(tmp_path):
 @pytest.mark.parametrize("name", ["wilds_sensors.kml", "cook_farm_points.geojson"])
 def test_real_sites_export_and_read_back(shared, tmp_path, mavsdk, name):
     starter = fedflight.init("flying-server", tmp_path / "s.toml", shared / "data/sites" / name)
-    plan = fedflight.plan(fedflight.load_scenario(starter, {"uav.battery": "500 Wh"}), gap=0.5)
+    plan = fedflight.plan(starter, gap=0.5)
     track = plan.timeline.flights[0].trajectory.en_route
     legs_m = np.array([np.hypot(*(end - start)) for start, end in pairwise(track.ground_track_m)])
     for suffix, reader in ((".plan", mavsdk), (".waypoints", None)):

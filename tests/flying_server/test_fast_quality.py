@@ -49,8 +49,15 @@ def test_wind_and_zones_across_the_route_leave_a_small_gap():
     assert result.gap <= 0.05
 
 
-@pytest.mark.parametrize("name", ["cook_farm_points.geojson", "wilds_sensors.kml", "melbourne_users_generated.csv"])
+@pytest.mark.parametrize(
+    ("name", "rounds"),
+    [("cook_farm_points.geojson", 93), ("wilds_sensors.kml", 20), ("melbourne_users_generated.csv", 204)],
+)
 @pytest.mark.parametrize(("min_data", "gap"), [("1 Mb", 0.01), ("50 Mb", 0.05)])
-def test_real_sites_have_small_gaps(shared, tmp_path, name, min_data, gap):
+def test_real_sites_have_small_gaps(shared, tmp_path, name, rounds, min_data, gap):
+    """On the energy paper's model: an ideal autopilot, no battery, and a shared band that does not fade."""
     starter = fedflight.init("flying-server", tmp_path / "s.toml", shared / "data" / "sites" / name)
-    assert fedflight.plan(fedflight.load_scenario(starter, {"learning.min_data": min_data}), gap=gap).gap <= gap
+    changes = dict.fromkeys(("uav.battery", "radio.fading", "radio.min_sinr", "radio.snr_gap", "radio.access"))
+    changes |= {"uav.autopilot": "ideal", "uav.max_power": "20 dBm", "devices.max_power": "-8 dBm"}
+    changes |= {"radio.noise": "-80 dBm", "mission.rounds": rounds, "learning.min_data": min_data}
+    assert fedflight.plan(fedflight.load_scenario(starter, changes), gap=gap).gap <= gap

@@ -7,13 +7,18 @@ import pytest
 from support import site_files as files
 
 import fedflight
+from fedflight._missions.solve import solve
 
 KINDS = ("flying-server", "fleet")
 SPREADS = {
     "one site": [(5, 5)],
-    "one place": [(5, 5)] * 150,
-    "far apart": [(493_000 + 700 * (n % 6), 5_180_000 + 900 * (n // 6)) for n in range(30)],
+    "one place": [(5, 5)] * 40,
+    "far apart": [(493_000 + 700 * (n % 3), 5_180_000 + 900 * (n // 3)) for n in range(6)],
+    "a long row": [(1000 * n, 0) for n in range(3)],
+}
+TOO_LARGE = {
     "a far outlier": [(0, 0), (30, 10), (9000, 4000)],
+    "a county": [(7000 * (n % 6), 9000 * (n // 6)) for n in range(30)],
 }
 
 
@@ -39,29 +44,47 @@ def test_a_starter_plans_as_it_stands_and_with_every_option_uncommented(tmp_path
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_a_starter_runs_to_a_mission_that_loses_few_updates(cli, tmp_path, kind):
+    assert "arning" not in cli("init", kind, "-o", tmp_path / "s.toml")[2]
+    status, out, _ = cli("run", tmp_path / "s.toml", "-o", tmp_path / "out", "--gap", 0.5, "--json")
+    assert status == 0 and not json.loads(out)["warnings"] and list((tmp_path / "out").glob("mission*.plan"))
+    outcome = fedflight.simulate(tmp_path / "out" / "plan.json", 5000)
+    assert outcome.lands_with_reserve.value == 1
+    assert (0.008 if kind == "flying-server" else 0) < outcome.lost_updates.value < 0.021
+
+
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("spread", SPREADS)
-def test_a_starter_fits_any_spread_of_sites(tmp_path, kind, spread):
+def test_a_starter_fits_any_spread_of_sites_within_one_battery(tmp_path, caplog, kind, spread):
     assert plans(fedflight.init(kind, tmp_path / "s.toml", sites_at(tmp_path, SPREADS[spread])))
+    assert "battery" not in caplog.text
 
 
-@pytest.mark.parametrize(("spread", "rounds"), [("one site", 20), ("one place", 38), ("far apart", 30)])
-def test_rounds_are_a_quarter_of_the_devices_unless_they_lie_apart(tmp_path, spread, rounds):
-    scenario = fedflight.init("flying-server", tmp_path / "s.toml", sites_at(tmp_path, SPREADS[spread]))
-    assert scenario.mission.rounds == rounds
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("spread", TOO_LARGE)
+def test_a_site_beyond_one_battery_is_said_to_be_and_keeps_a_real_one(cli, tmp_path, kind, spread):
+    status, _, error = cli("init", kind, "-o", tmp_path / "s.toml", "--sites", sites_at(tmp_path, TOO_LARGE[spread]))
+    assert status == 0 and "One battery cannot serve this site" in error
+    assert 'battery = "130 Wh"' in (tmp_path / "s.toml").read_text()
+    with pytest.raises((fedflight.Infeasible, fedflight.NoPlanFound)):
+        solve(fedflight.load_scenario(tmp_path / "s.toml"), gap=1)
 
 
-@pytest.mark.parametrize(
-    ("name", "devices", "rounds"),
-    [("cook_farm_points.geojson", 369, 93), ("wilds_sensors.kml", 16, 20), ("melbourne_users_generated.csv", 816, 204)],
-)
-def test_real_sites(shared, tmp_path, name, devices, rounds):
+def test_devices_too_weak_for_the_starters_radio_are_named(cli, tmp_path):
+    sites = files.saved(tmp_path / "sites.csv", "id,x,y,max_power\nweak,0,0,-8 dBm\nfine,90,0,\n")
+    status, _, error = cli("init", "flying-server", "-o", tmp_path / "s.toml", "--sites", sites)
+    assert status == 0 and "device weak needs" in error and "One battery" not in error
+
+
+@pytest.mark.parametrize(("name", "devices"), [("cook_farm_points.geojson", 369), ("wilds_sensors.kml", 16)])
+def test_real_sites(shared, tmp_path, caplog, name, devices):
     scenario = fedflight.init("flying-server", tmp_path / "s.toml", shared / "data" / "sites" / name)
-    assert (len(scenario.devices), scenario.mission.rounds) == (devices, rounds)
+    assert len(scenario.devices) == devices and plans(scenario) and "battery" not in caplog.text
 
 
-def test_the_fleet_has_two_modalities_and_homes_of_its_own(tmp_path):
-    scenario = fedflight.init("fleet", tmp_path / "s.toml", sites_at(tmp_path, SPREADS["far apart"]))
-    assert scenario.mission.clock == "mission" and len(scenario.targets) == 30
+def test_the_fleet_has_two_modalities_and_pads_of_its_own(tmp_path):
+    scenario = fedflight.init("fleet", tmp_path / "s.toml", sites_at(tmp_path, SPREADS["one place"]))
+    assert scenario.mission.clock == "mission" and (len(scenario.targets), scenario.mission.rounds) == (40, 10)
     assert set(scenario.uavs.each("modality")) == {"acc", "gyro"}
     assert len(np.unique(scenario.uavs.positions_m, axis=0)) == len(scenario.uavs)
 

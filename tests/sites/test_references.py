@@ -24,7 +24,7 @@ def farm(tmp_path):
 def test_a_file_gives_the_scenario_that_inline_sites_give(farm):
     scenario = fedflight.load_scenario(farm)
     assert scenario == fedflight.load_scenario(farm, {"devices.sites": files.SITES})
-    assert scenario.devices.each("max_power_w") == pytest.approx([10**-3.8, 10**-3.8, 10**-2.65])
+    assert scenario.devices.each("max_power_w") == pytest.approx([10**-3.8, 10**-1.7, 10**-2.65])
 
 
 def test_one_site_of_a_file_can_be_changed_by_its_id(farm):

@@ -5,15 +5,23 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
-from fedflight._core.errors import InputError, blaming
+from fedflight._core.errors import Infeasible, InputError, NoPlanFound, blaming
 from fedflight._core.scenario import Scenario
 from fedflight._core.storage import StrPath, write_text
 from fedflight._files.scenario_file import RawScenario
 from fedflight._files.sites.source import Source
-from fedflight._files.starters.starter import starter_text
+from fedflight._files.starters.starter import starter_for
+from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._missions.loading import load_scenario
 from fedflight._outputs.formats import Format
 from fedflight._outputs.guard import writing
+
+# Between these, in batteries, a simple plan says too little of what the planner can do, so the planner is asked.
+_SURELY_FITS, _HOPELESS = 0.9, 4.0
+_WAYS_OUT = {
+    "flying-server": "Split the site among several missions, or put in a drone that flies longer.",
+    "fleet": "Add UAVs and lower mission.rounds, split the targets among several missions, or drop cover_targets.",
+}
 
 
 def init(
@@ -30,6 +38,7 @@ def init(
 
     `kind` is "flying-server" or "fleet". `sites` is a file of devices or targets; `columns`, `crs` and `layer` say
     how to read it where that is ambiguous. A file at `output` that says something else is kept, unless `force`.
+    If one battery does not serve the site, the file is still written, and the logger "fedflight" warns of it.
     """
     path = Path(output)
     if sites is None and (columns or crs or layer):
@@ -37,7 +46,7 @@ def init(
     options = {"columns": dict(columns or {}), "crs": crs, "layer": layer}
     source = None if sites is None else Source.from_document({"file": str(sites), **options})
     with writing(path, force) as outputs:
-        text = starter_text(kind.strip().lower(), source, path.parent)
+        text, batteries = starter_for(kind.strip().lower(), source, path.parent)
         with blaming(sites) if sites else nullcontext():
             scenario = load_scenario(RawScenario(tomllib.loads(text), path.parent.resolve()))
         if source and path.exists() and path.samefile(source.path):
@@ -45,4 +54,32 @@ def init(
         unedited = Format("this starter, so it may hold your edits", lambda old: old.read_bytes() == text.encode())
         outputs.claim(path, unedited)
         write_text(path, text)
+        outputs.warnings += _warnings(scenario, batteries)
     return scenario
+
+
+def _warnings(scenario: Scenario, batteries: float) -> list[str]:
+    """What to say if the starter does not serve its site. `batteries` is what a simple plan would take."""
+    way_out = _WAYS_OUT[scenario.kind]
+    if batteries >= _HOPELESS:
+        return [f"One battery cannot serve this site: a simple plan would take about {batteries:.0f}. {way_out}"]
+    fits = batteries <= _SURELY_FITS
+    if fits and not _has_devices_of_their_own(scenario):
+        return []
+    from fedflight._missions.solve import solve  # Numba is slow to import, and most sites do not need it.
+
+    try:
+        solve(scenario, gap=1)
+    except (Infeasible, NoPlanFound) as refusal:
+        if fits:
+            return [f"The site file's devices need changes to this starter, which `fedflight plan` names. {refusal}"]
+        if isinstance(refusal, Infeasible):
+            return [f"One battery cannot serve this site: {refusal.cause}. {way_out}"]
+        return [f"One battery may not serve this site: no plan was found for it. {way_out}"]
+    return []
+
+
+def _has_devices_of_their_own(scenario: Scenario) -> bool:
+    """Whether the site file overrides any of the template's figures, on which the simple plan rests."""
+    devices = scenario.devices.sites if isinstance(scenario, FlyingServerScenario) else ()
+    return any(device.to_document().keys() - {"id", "x", "y"} for device in devices)

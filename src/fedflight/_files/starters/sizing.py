@@ -1,97 +1,115 @@
-"""The figures that fit each template to its site. Each comes from a simple plan that works, with room to spare."""
+"""The figures that fit each template to its site, and how long a simple plan for it would fly."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fedflight._core.arrays import Array
 from fedflight._files.starters.ground import Ground, inline_sites
 
-_SPARE = 1.5
-_DRONE_POWER_W = 550.0
-_USABLE_SHARE = 0.8
-_VERTICAL_S_PER_M = 1.0
+# What the templates' drone flies on its battery, above the reserve: 104 Wh at about 490 W.
+_ENDURANCE_S = 760.0
+# Under ArduPilot's stock limits: what a stop adds to a leg, and a climb with its landing.
+_STOP_S = 8.0
+_VERTICAL_S, _VERTICAL_S_PER_M = 24.0, 1.07
 
-_MIN_ROUNDS = 20
-_DEVICES_A_ROUND = 4
-# With the template's radio, this many devices can upload together from this far.
-_GROUP_SIZE, _GROUP_RADIUS_M = 8, 165.0
-_SERVER_ALTITUDE_M, _SERVER_SPEED_MPS, _STOP_S = 50.0, 10.0, 2.0
-_BROADCAST_DBM, _BROADCAST_REACH_M = 20, 3000.0
+# With the template's radio, this many devices can upload in one round from this far.
+_GROUP_SIZE, _GROUP_RADIUS_M = 14, 230.0
+_SERVER_ALTITUDE_M, _SERVER_SPEED_MPS, _ROUND_S = 50.0, 10.0, 2.0
+# The least broadcast power and its reach, and the most that is spent on spanning a site where less would serve.
+_BROADCAST_DBM, _BROADCAST_REACH_M, _AMPLE_DBM = 20, 530.0, 30
 
-_FLEET_ROUNDS = 5
+_LEAST_FLEET_ROUNDS = 5
 _FLEET_SPEED_MPS = 12.0
 _FLEET = (("acc", 60), ("gyro", 70), ("acc", 80), ("gyro", 90))
-_HOME_SPACING_M = 15.0
-_UPLOAD_BITS, _UPLINK_HZ, _SNR_AT_ONE_METRE, _WORK_S = 4.8e6, 1e6, 3e6, 5.0
+_PAD_SPACING_M = 15.0
+_UPLOAD_BITS, _UPLINK_HZ, _SNR_AT_ONE_METRE, _WORK_S = 4.8e6, 1e6, 3.7e6, 5.0
 
 
-def flying_server_figures(ground: Ground) -> dict[str, object]:
-    devices = len(ground.positions_m)
-    stops_m = _covering_stops_m(ground.positions_m)
-    rounds = max(_MIN_ROUNDS, math.ceil(devices / _DEVICES_A_ROUND), min(devices, math.ceil(1.1 * len(stops_m))))
-    flight_s = _tour_length_m(ground.home_m, stops_m) / _SERVER_SPEED_MPS
-    duration_s = flight_s + rounds * _STOP_S + _SERVER_ALTITUDE_M * _VERTICAL_S_PER_M
-    extra_db = 20 * math.log10(max((ground.span_m + 2 * _GROUP_RADIUS_M) / _BROADCAST_REACH_M, 1))
-    return {
-        "rounds": rounds,
-        "max_duration_min": 5 * math.ceil(_SPARE * duration_s / 300),
-        "home": ground.place(ground.home_m),
-        "uav_power_dbm": _BROADCAST_DBM + math.ceil(extra_db),
-        "battery_wh": _battery_wh(duration_s),
-    }
+class Sizing(NamedTuple):
+    """`figures` fill the template. `batteries` is the simple plan's flight over what one battery gives."""
+
+    figures: dict[str, object]
+    batteries: float
 
 
-def fleet_figures(ground: Ground) -> dict[str, object]:
-    """The simple plan: each UAV flies to one of the nearest targets, and hovers there until the last round ends."""
+def size_flying_server(ground: Ground) -> Sizing:
+    """The simple plan: fly to the nearest stop left, and serve all its devices there in full rounds."""
+    stops_m, served = _covering_stops(ground.positions_m)
+    legs_m = _legs_m(ground.home_m, _nearest_first(ground.home_m, stops_m))
+    holds_s = _ROUND_S * np.ceil(served / _GROUP_SIZE).sum()
+    duration_s = np.sum(legs_m / _SERVER_SPEED_MPS + _STOP_S) + holds_s + _vertical_s(_SERVER_ALTITUDE_M)
+    spanning_dbm = _broadcast_dbm(ground.span_m + _GROUP_RADIUS_M)
+    hopping_dbm = _broadcast_dbm(legs_m[1:-1].max(initial=0) + _GROUP_RADIUS_M)
+    figures = {"home": ground.place(ground.home_m), "uav_power_dbm": max(min(spanning_dbm, _AMPLE_DBM), hopping_dbm)}
+    return Sizing(figures, duration_s / _ENDURANCE_S)
+
+
+def size_fleet(ground: Ground) -> Sizing:
+    """The simple plan: the UAVs take the targets in the order of one tour, and each round waits for the longest leg."""
     fleet = _FLEET[: len(ground.positions_m)]
     highest_m = fleet[-1][1]
-    distances_m = np.sort(np.hypot(*(ground.positions_m - ground.home_m).T))
-    farthest_m = distances_m[len(fleet) - 1] + len(fleet) * _HOME_SPACING_M
-    upload_s = _UPLOAD_BITS / (_UPLINK_HZ * math.log2(1 + _SNR_AT_ONE_METRE / (farthest_m**2 + highest_m**2)))
-    duration_s = (
-        2 * farthest_m / _FLEET_SPEED_MPS + _FLEET_ROUNDS * (upload_s + _WORK_S) + highest_m * _VERTICAL_S_PER_M
+    covering = math.ceil(len(ground.positions_m) / len(fleet))
+    rounds = max(covering, _LEAST_FLEET_ROUNDS)
+    # Each pad is south of every lower UAV's, so no way to a target passes where a higher UAV climbs.
+    pads_m = [ground.home_m - (0, number * _PAD_SPACING_M) for number in range(1, len(fleet) + 1)]
+    shares_m = np.array_split(_nearest_first(ground.home_m, ground.positions_m), len(fleet))
+    legs_m = np.max(
+        [
+            _legs_m(pad_m, np.pad(share_m, ((0, covering - len(share_m)), (0, 0)), mode="edge"))
+            for pad_m, share_m in zip(pads_m, shares_m, strict=True)
+        ],
+        axis=0,
     )
-    uavs = []
-    for number, (modality, altitude_m) in enumerate(fleet, 1):
-        home = ground.place(ground.home_m + np.array([number * _HOME_SPACING_M, 0]))
-        uavs.append(f'id = "u{number}", {home}, modality = "{modality}", altitude = "{altitude_m} m"')
-    return {
-        "rounds": _FLEET_ROUNDS,
-        "base": ground.place(ground.home_m, "\n"),
-        "battery_wh": _battery_wh(_SPARE * duration_s),
-        "uavs": inline_sites(uavs),
-    }
+    farthest_m = np.hypot(*(ground.positions_m - ground.home_m).T).max()
+    upload_s = _UPLOAD_BITS / (_UPLINK_HZ * math.log2(1 + _SNR_AT_ONE_METRE / (farthest_m**2 + highest_m**2)))
+    flight_s = np.sum(legs_m / _FLEET_SPEED_MPS + _STOP_S * (legs_m > 0))
+    duration_s = flight_s + rounds * (upload_s + _WORK_S) + _vertical_s(highest_m)
+    uavs = [
+        f'id = "u{number}", {ground.place(pad_m)}, modality = "{modality}", altitude = "{altitude_m} m"'
+        for number, (pad_m, (modality, altitude_m)) in enumerate(zip(pads_m, fleet, strict=True), 1)
+    ]
+    figures = {"rounds": rounds, "base": ground.place(ground.home_m, "\n"), "uavs": inline_sites(uavs)}
+    return Sizing(figures, duration_s / _ENDURANCE_S)
 
 
-def _battery_wh(duration_s: float) -> int:
-    return max(100, 10 * math.ceil(duration_s * _DRONE_POWER_W / _USABLE_SHARE / 36_000))
+def _vertical_s(altitude_m: float) -> float:
+    return _VERTICAL_S + altitude_m * _VERTICAL_S_PER_M
 
 
-def _covering_stops_m(positions_m: Array) -> Array:
-    """Stops that serve every device: each is over the westernmost device left, and takes its nearest neighbours."""
+def _broadcast_dbm(reach_m: float) -> int:
+    return _BROADCAST_DBM + math.ceil(20 * math.log10(max(reach_m / _BROADCAST_REACH_M, 1)))
+
+
+def _covering_stops(positions_m: Array) -> tuple[Array, Array]:
+    """Stops that reach every device, each over the westernmost device left, and how many devices each serves."""
     waiting_m = positions_m[np.argsort(positions_m[:, 0], kind="stable")]
     is_served = np.zeros(len(waiting_m), dtype=bool)
-    stops_m = []
+    stops_m, served = [], []
     for first, stop_m in enumerate(waiting_m):
         if is_served[first]:
             continue
         end = np.searchsorted(waiting_m[:, 0], stop_m[0] + _GROUP_RADIUS_M, side="right")
         near = first + np.flatnonzero(~is_served[first:end])
-        distance_m = np.hypot(*(waiting_m[near] - stop_m).T)
-        nearest = np.argsort(distance_m, kind="stable")[:_GROUP_SIZE]
-        is_served[near[nearest[distance_m[nearest] <= _GROUP_RADIUS_M]]] = True
+        near = near[np.hypot(*(waiting_m[near] - stop_m).T) <= _GROUP_RADIUS_M]
+        is_served[near] = True
         stops_m.append(stop_m)
-    return np.array(stops_m)
+        served.append(len(near))
+    return np.array(stops_m), np.array(served, dtype=float)
 
 
-def _tour_length_m(home_m: Array, stops_m: Array) -> float:
-    """From home to the nearest stop left, again and again, and back."""
-    home, waiting = complex(*home_m), stops_m @ (1, 1j)
-    here, length_m = home, 0.0
+def _nearest_first(home_m: Array, places_m: Array) -> Array:
+    """The places in the order of a tour that goes from home to the nearest one left, again and again."""
+    here, waiting, tour = complex(*home_m), places_m @ (1, 1j), []
     while waiting.size:
         nearest = np.argmin(np.abs(waiting - here))
-        length_m, here = length_m + abs(waiting[nearest] - here), waiting[nearest]
+        tour.append(here := waiting[nearest])
         waiting[nearest] = waiting[-1]
         waiting = waiting[:-1]
-    return length_m + abs(here - home)
+    return np.column_stack([np.real(tour), np.imag(tour)])
+
+
+def _legs_m(home_m: Array, places_m: Array) -> Array:
+    """The lengths of the legs from home through the places, and back."""
+    return np.hypot(*np.diff(np.vstack([home_m, places_m, home_m]), axis=0).T)

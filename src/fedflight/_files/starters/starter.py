@@ -4,6 +4,7 @@ import os
 from importlib.resources import files
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 import tomli_w
 
@@ -12,16 +13,23 @@ from fedflight._files.places import SITE_TYPES
 from fedflight._files.sites.reader import read_sites
 from fedflight._files.sites.source import Source
 from fedflight._files.starters.ground import Ground, inline_sites
-from fedflight._files.starters.sizing import fleet_figures, flying_server_figures
+from fedflight._files.starters.sizing import size_fleet, size_flying_server
 
-_KINDS = {"flying-server": ("devices", flying_server_figures), "fleet": ("targets", fleet_figures)}
+_KINDS = {"flying-server": ("devices", size_flying_server), "fleet": ("targets", size_fleet)}
 
 
-def starter_text(kind: str, source: Source | None, folder: Path) -> str:
+class Starter(NamedTuple):
+    """A scenario's text, and how many of its batteries a simple plan would take."""
+
+    text: str
+    batteries: float
+
+
+def starter_for(kind: str, source: Source | None, folder: Path) -> Starter:
     """A scenario to be saved in `folder`, over the sites of `source` or over made-up ones."""
     if kind not in _KINDS:
         raise InputError(f'"{kind}" is not a kind of mission. {did_you_mean(kind, _KINDS)}')
-    table, figures = _KINDS[kind]
+    table, size = _KINDS[kind]
     if source is None:
         ground = Ground.made_up()
         places = inline_sites([ground.place(position_m) for position_m in ground.positions_m])
@@ -32,7 +40,8 @@ def starter_text(kind: str, source: Source | None, folder: Path) -> str:
             ground = Ground.of(listed)
         sites = _reference(source, folder)
     template = Template(files(__package__).joinpath(f"{kind}.toml").read_text(encoding="utf-8"))
-    return template.substitute(figures(ground), sites=sites, **ground.airspace_example())
+    figures, batteries = size(ground)
+    return Starter(template.substitute(figures, sites=sites, **ground.airspace_example()), batteries)
 
 
 def _reference(source: Source, folder: Path) -> str:
