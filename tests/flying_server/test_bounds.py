@@ -89,9 +89,11 @@ def test_the_bound_pays_for_the_way_round_a_zone():
 
 def test_a_weak_broadcast_draws_the_path_in_when_devices_come_twice():
     weak = {"uav.max_power": "10 dBm", "mission.max_duration": None, "learning.effective_participants": 1}
-    weak |= {"learning.min_participants": 1}
-    once, twice = (proved(case("far-pairs-6", weak | {"learning.max_data": cap})) for cap in ("50 Mb", "25 Mb"))
-    assert twice.lower_bound > once.lower_bound + 10_000
+    weak |= {"learning.min_participants": 1, "devices.sites": [{"x": 300, "y": 800 * row} for row in range(4)]}
+    once, twice = (case("far-pairs-6", weak | {"learning.max_data": cap}) for cap in ("50 Mb", "25 Mb"))
+    assert (
+        proved(once).lower_bound + 10_000 < proved(twice).lower_bound <= fedflight.plan(twice.scenario, gap=1).objective
+    )
 
 
 def test_the_route_is_the_tour_that_the_bound_proves():

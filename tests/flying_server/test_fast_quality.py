@@ -34,7 +34,7 @@ def test_plans_come_near_the_best_known(name, floor_j, best_known_j, excess, gap
 def test_choosing_the_speed_saves_flight_energy():
     def flight_j(speed):
         result = fedflight.plan(case("far-pairs-6", {"uav.speed": speed}), gap=0.01)
-        return evaluate(Problem(result.scenario), result.decisions).flight_j.sum()
+        return evaluate(Problem(result.scenario), result.decisions).energy_parts_j["flight"]
 
     assert flight_j("best") <= 0.71 * flight_j("10 m/s")
 

@@ -14,6 +14,7 @@ from fedflight._flying_server.evaluate import complete
 from fedflight._flying_server.methods.eco import starts
 from fedflight._flying_server.methods.eco.baselines import Matching
 from fedflight._flying_server.methods.eco.model import ScaledProblem
+from fedflight._flying_server.problem import Problem
 
 WEAK_RADIOS = {
     "format": 1,
@@ -65,9 +66,8 @@ def test_a_path_says_so_when_no_participants_can_serve_its_stops(name):
 def test_the_matching_agrees_with_enumeration():
     seen = Counter()
     for seed in range(48):
-        model = ScaledProblem(
-            fedflight.load_scenario(random_scenario(seed, base_only=True, devices=3, rounds=2 + seed % 2))
-        )
+        scenario = fedflight.load_scenario(random_scenario(seed, base_only=True, devices=3, rounds=2 + seed % 2))
+        model = ScaledProblem(Problem(scenario))
         shape = (starts.straight, starts.curve, starts.middle, starts.asymptotic)[seed // 2 % 4]
         stops_m, search = starts.stops_along(model.problem, shape), Search(None)
         least, equal = (Matching(model, stops_m, equal_data=equal_data) for equal_data in (False, True))

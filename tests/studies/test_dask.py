@@ -191,11 +191,7 @@ def test_local_workers_repeat_no_stored_run_after_the_client_is_killed(project):
 
 
 def test_local_sweep_stops_on_ctrl_c_and_says_how_to_go_on(project):
-    # A shell starts background jobs with Ctrl-C ignored, and the sweep would inherit that.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    sweep = start_sweep(project, "--workers", "1")
-    signal.signal(signal.SIGINT, previous)
-    with sweep, Family(sweep.pid) as family:
+    with start_sweep(project, "--workers", "1") as sweep, Family(sweep.pid) as family:
         family.watch_until(lambda: (project / "started.log").exists(), "a run to start")
         sweep.send_signal(signal.SIGINT)
         _, messages = sweep.communicate(timeout=PATIENCE_S)

@@ -93,12 +93,8 @@ def test_a_unit_that_an_interrupt_cut_short_is_not_stored(tmp_path):
             signal.raise_signal(signal.SIGINT)
         return "half done"
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            run(tmp_path, [*units_of(1), Unit(best_so_far)])
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, [*units_of(1), Unit(best_so_far)])
     assert len(list(tmp_path.rglob("*.json"))) == 1
 
 
