@@ -21,6 +21,7 @@ from flwr.app import Array, Context, Error, Message, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
 from safetensors.torch import load_file
 from support.flower_missions import assert_same_as_train, events_in, fleet_plan, flying_plan, save_waves
+from support.training import readings, save_npz_folder
 
 from fedflight._core.plugins import choices
 from fedflight._training.record import read_record
@@ -107,6 +108,18 @@ def test_flower_matches_train_for_every_rule(tmp_path, data, algorithm, precisio
     )
     assert fly(plan, tmp_path, LoopGrid(flower.split_data(plan, tmp_path / "data", seed=3)), seed=3) == []
     assert_same_as_train(tmp_path, plan, seed=3)
+
+
+def test_flower_learns_a_quantity_with_a_node_that_lacks_a_modality(tmp_path):
+    arrays = readings(train=300)
+    arrays["train"]["far"][:100] = np.nan
+    (tmp_path / "split.csv").write_text("device\n" + "north\n" * 100 + "middle\n" * 100 + "south\n" * 100)
+    settings = {"training.task": "regression", "training.split": str(tmp_path / "split.csv")}
+    plan = flying_plan(str(save_npz_folder(tmp_path / "readings", arrays)), overrides=settings)
+    files = flower.split_data(plan, tmp_path / "data")
+    np.savez(files["north"], y=arrays["train"]["y"][:100], near=arrays["train"]["near"][:100])
+    assert fly(plan, tmp_path, LoopGrid(files)) == []
+    assert_same_as_train(tmp_path, plan)
 
 
 def test_flower_trains_the_users_own_model(tmp_path, plan, files):

@@ -59,8 +59,20 @@ def waves(modalities=("acc", "gyro"), *, train=360, test=120, classes=4, length=
     return {"train": part(train, 0), "test": part(test, 100)}
 
 
-def dataset_of(arrays, modalities=None):
-    return dataset_from("waves", arrays["train"], arrays["test"], modalities)
+def readings(*, train=400, test=200, seed=0):
+    """A pressure near 1,000 hPa, of which the modalities `near` and `far` each give a noisy view."""
+    rng = np.random.default_rng(seed)
+
+    def part(count):
+        level = rng.normal(size=(count, 1))
+        near, far = (offset + level * [1, -2, 3] + rng.normal(0, 0.5, (count, 3)) for offset in (0, 500))
+        return {"y": 1000 + 20 * level[:, 0], "near": near, "far": far}
+
+    return {"train": part(train), "test": part(test)}
+
+
+def dataset_of(arrays, modalities=None, task=None):
+    return dataset_from("waves", arrays["train"], arrays["test"], modalities, is_regression=task == "regression")
 
 
 def federation(timeline, data=None, *, seed=0, model=None, lost=(), together=True, **settings):
@@ -69,7 +81,11 @@ def federation(timeline, data=None, *, seed=0, model=None, lost=(), together=Tru
 
     if isinstance(model, str):
         settings, model = settings | {"model": model}, None
-    dataset = data if isinstance(data, Dataset) else dataset_of(data or waves(), settings.get("modalities"))
+    dataset = (
+        data
+        if isinstance(data, Dataset)
+        else dataset_of(data or waves(), settings.get("modalities"), settings.get("task"))
+    )
     run = Federation(timeline, TrainingSettings(**settings), dataset, seed=seed, model=model, lost=frozenset(lost))
     if not together:
         for network in run.rule.networks.values():

@@ -103,10 +103,7 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, content):
     ("old", "new", "message"),
     [
         ("label", "activity", "training.label"),
-        ("5.25", "", "row 3: acc_y .* has no value"),
-        ("5.25", "NaN", "row 3: acc_y .* has no value"),
         ("5.25", "high", 'acc_y = "high"'),
-        ("none", "", "row 3: label"),
         ("walk,test", "run,test", "the label run"),
         ("test", "validation", "train or test"),
         ("gyro_x", "acc_x", "two columns"),

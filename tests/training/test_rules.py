@@ -163,7 +163,7 @@ def test_with_one_participant_fedavg_is_plain_sgd():
         local = LocalJob.of(run.task, network, visit, network.initial, run.holdings[0])
         for rows in local.batches:
             optimiser.zero_grad()
-            nn.functional.cross_entropy(module(local.inputs[rows]), local.classes[rows]).backward()
+            nn.functional.cross_entropy(module(local.inputs[rows]), local.targets[rows]).backward()
             optimiser.step()
     assert largest_difference(run.rule.learned(run.finish()), module.state_dict()) < 1e-6
 

@@ -51,7 +51,7 @@ def test_the_folder_holds_the_curve_the_predictions_and_the_model(cli, plan, tmp
     status, out, _ = cli("train", plan, "-o", tmp_path / "out", "--json")
     summary, history = json.loads(out), table(tmp_path / "out/history.csv")
     assert status == 0
-    assert list(history[0]) == ["round", "time_s", "energy_j", "loss", "accuracy"]
+    assert list(history[0]) == ["round", "time_s", "energy_j", "loss", "accuracy", "balanced_accuracy", "f1"]
     assert [float(row["time_s"]) for row in history] == pytest.approx([3.025 * n for n in range(1, 8)] + [23.7])
     assert float(history[-1]["energy_j"]) == pytest.approx(fedflight.load_plan(plan).objective)
     predictions = [int(row["prediction"]) for row in table(tmp_path / "out/predictions.csv")]

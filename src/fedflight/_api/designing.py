@@ -45,12 +45,14 @@ class Design:
     """The cheapest mission found. `plan.gap` certifies the plan for its settings, and not the choice of settings.
 
     `validation` has the accuracy of each validation run, and `test_accuracy` that of the one run on the test set.
+    For regression these are R squared. `test_metrics` has all the metrics of that run, by name.
     `candidates` are the rows of `candidates.csv`. It is not `finished` if the time limit cut the search short.
     """
 
     plan: Result
     validation: tuple[float, ...]
     test_accuracy: float
+    test_metrics: dict[str, float]
     finished: bool
     folder: Path
     candidates: tuple[dict[str, Any], ...] = field(repr=False)
@@ -94,6 +96,7 @@ def design(
 ) -> Design:
     """Find the cheapest mission whose validation accuracy reaches `accuracy`, a fraction, in each of `seeds` runs.
 
+    For regression, `accuracy` is R squared: the share of the held-out labels' variance that the model explains.
     It writes `scenario.toml`, `plan.json`, `candidates.csv` and `report.html` into `output`, and a second call there
     does only what is missing. `algorithms` limits the learning rules that are tried. `model`, `data` and `split` are
     those of `train`. Arrays are copied into `output/design-data`, so that the scenario can name them; your own model
@@ -126,40 +129,43 @@ def design(
         if findings.chosen is None:
             raise _shortfall(findings, inputs, folder)
         with Runner(folder, workers=0, retry_failed=True) as untimed:
-            test_accuracy = score_on_test_set(findings.chosen, dataset, model, seed, untimed)
+            test_metrics = score_on_test_set(findings.chosen, dataset, model, seed, untimed)
 
         plan = as_result(findings.chosen.solution())
         plan = replace(plan, notes=plan.notes + (_OWN_MODEL_NOTE,) * (model is not None))
         copies = save_data(dataset, folder) if data is not None else {}
         copies |= save_split(dataset, folder) if split is not None else {}
         plan = load_plan(plan, overrides=copies)
-        trade_off = _trade_off(findings, inputs, plan, test_accuracy)
+        trade_off = _trade_off(findings, inputs, plan, test_metrics)
         rows, page = tuple(trade_off.words.rows), trade_off.page()
         save_plan(outputs, folder / PLAN_FILE, plan)
         write_scenario(plan.scenario, folder / "scenario.toml")
         write_rows(folder / "candidates.csv", rows)
         write_text(folder / "report.html", page)
     validation = tuple(findings.chosen.accuracies[run] for run in range(findings.runs))
-    return Design(plan, validation, test_accuracy, findings.finished, folder, rows, trade_off)
+    test_accuracy = test_metrics[trade_off.words.metric]
+    return Design(plan, validation, test_accuracy, test_metrics, findings.finished, folder, rows, trade_off)
 
 
 def _trade_off(
-    findings: "Findings", inputs: Inputs, plan: Result | None = None, test_accuracy: float | None = None
+    findings: "Findings", inputs: Inputs, plan: Result | None = None, test_metrics: dict[str, float] | None = None
 ) -> "TradeOff":
     from fedflight._report.design_page import DesignWords, TradeOff  # Matplotlib is slow to import.
 
     words = DesignWords(
         kind=kind_of(inputs.scenario),
+        metric="accuracy" if inputs.dataset.labels else "r2",
         target=findings.target,
         runs=findings.runs,
         by_subject=holds_out_subjects(inputs.dataset.train),
         rows=findings.rows(),
         most_accurate=findings.most_accurate.row("missed") if findings.most_accurate else None,
+        guessing=findings.guessing,
         centralised=findings.centralised,
         probe_alone=findings.probe_alone,
         finished=findings.finished,
         plan=plan,
-        test_accuracy=test_accuracy,
+        test_metrics=test_metrics or {},
     )
     return TradeOff(words)
 

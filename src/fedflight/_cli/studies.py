@@ -34,7 +34,9 @@ Figures = Annotated[
     list[str] | None,
     Parameter(name="--figure", json_list=False, help="Make only this figure, like 5 or 6a. Repeatable."),
 ]
-Accuracy = Annotated[str, Parameter(help="The accuracy to reach, as a fraction such as 0.88.")]
+Accuracy = Annotated[
+    str, Parameter(help="The accuracy to reach, as a fraction such as 0.88. For regression, R squared.")
+]
 Algorithms = Annotated[
     list[str] | None,
     Parameter(name="--algorithm", json_list=False, help="Try only this learning rule. Repeatable."),
@@ -167,7 +169,12 @@ def design(
             output.print_json({"error": str(miss), "exit_status": miss.exit_status} | figures)
         return miss.exit_status
     chosen = next(row for row in found.candidates if row["status"] == "chosen")
-    scores = {"validation": found.validation, "test_accuracy": found.test_accuracy, "finished": found.finished}
+    scores = {
+        "validation": found.validation,
+        "test_accuracy": found.test_accuracy,
+        "test_metrics": found.test_metrics,
+        "finished": found.finished,
+    }
     summary = found.plan.summary() | scores | {"design": chosen, "folder": folder}
     output.finish(as_json, summary, str(found))
     output.say(f"Wrote scenario.toml, plan.json, candidates.csv and report.html in {folder}.")

@@ -54,19 +54,21 @@ def train(
 def training_summary(record: "TrainingRecord") -> dict[str, Any]:
     """Its `time_s` and `energy_j` are the whole mission's."""
     totals = {"time_s": record.mission_time_s, "energy_j": record.mission_energy_j, "rounds": len(record.rounds)}
-    rest = record.model_dump(exclude={"format", "rounds", "confusion", "mission_time_s", "mission_energy_j"})
-    return totals | record.rounds[-1].model_dump(include={"loss", "accuracy"}) | rest
+    rest = record.model_dump(exclude={"format", "rounds", "confusion", "fit", "mission_time_s", "mission_energy_j"})
+    return totals | {"loss": record.rounds[-1].loss} | record.metrics | rest
 
 
 def describe_training(record: "TrainingRecord") -> str:
-    last, count = record.rounds[-1], len(record.rounds)
+    from fedflight._training.metrics import in_words  # NumPy is slow to import, and --help does not need it.
+    from fedflight._training.record import comparisons
+
+    (headline, *others), count = record.metrics.items(), len(record.rounds)
     lines = [
-        f"Test accuracy {last.accuracy:.1%} on {record.data}, after {count} round{'s' * (count > 1)} of "
-        f"{record.algorithm}. The whole mission takes {record.mission_time_s:,.1f} s and "
-        f"{record.mission_energy_j:,.1f} J."
+        f"Test {in_words(dict([headline]))} on {record.data} ({in_words(dict(others))}), after {count} "
+        f"round{'s' * (count > 1)} of {record.algorithm}. The whole mission takes {record.mission_time_s:,.1f} s and "
+        f"{record.mission_energy_j:,.1f} J.",
+        *comparisons(record),
     ]
-    if record.controls:
-        lines.append(f"Controls: {', '.join(f'{name} {value:.1%}' for name, value in record.controls.items())}.")
     if record.lost_uploads:
         lines.append(f"Lost uploads: {record.lost_uploads} of {record.uploads}.")
     return "\n".join([*lines, record.payload_note] if record.payload_note else lines)

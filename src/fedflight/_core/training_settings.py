@@ -8,6 +8,8 @@ from fedflight._core.schema import AnyCase, KeyFaultError, NonNegative, Positive
 
 BUILT_IN_DATA = ("watch", "uci-har")
 BUILT_IN_SPLITS = ("iid", "two-classes", "by-subject", "dirichlet")
+# The keys that decide what a data set holds.
+DATA_KEYS = ("data", "task", "label", "inputs", "ignore", "device_column", "modalities", "split")
 
 
 def _built_in_or_path(names: tuple[str, ...]) -> BeforeValidator:
@@ -28,11 +30,18 @@ def _as_names(value: Any) -> Any:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
+
+
 class TrainingSettings(Table):
     """A setting that is None takes its value from the recipe, the data or the mission."""
 
     data: Annotated[str, Field(min_length=1), _built_in_or_path(BUILT_IN_DATA)] = "watch"
+    task: Annotated[Literal["classification", "regression"], AnyCase] | None = None
     label: str | None = None
+    inputs: Annotated[Names, Field(min_length=1)] | None = None
+    ignore: Names | None = None
+    device_column: str | None = None
     modalities: Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_as_names)] | None = None
     split: Annotated[str, Field(min_length=1), _built_in_or_path(BUILT_IN_SPLITS)] = "iid"
     alpha: Annotated[Positive, Field(ge=1e-3)] | None = None
@@ -51,10 +60,16 @@ class TrainingSettings(Table):
     ridge: Annotated[Positive, Field(ge=1e-6)] = 0.003
     fuse: bool = False
 
+    @property
+    def is_regression(self) -> bool:
+        return self.task == "regression"
+
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if self.split == "dirichlet" and self.alpha is None:
             raise KeyFaultError("alpha", "is missing, and the dirichlet split needs it. 0.1 is very skewed, 10 hardly.")
+        if self.device_column and self.split in BUILT_IN_SPLITS and self.split != "iid":
+            raise KeyFaultError("device_column", f'deals the samples, and so does split = "{self.split}". Keep one.')
         if 16 < self.upload_precision < 32:
             raise KeyFaultError("upload_precision", "must be from 2 to 16 bits a weight, or 32 for no quantising.")
         if self.modalities and len(set(self.modalities)) < len(self.modalities):

@@ -15,6 +15,7 @@ from fedflight._missions.solution import Solution
 from fedflight._plans.explanation import counted
 from fedflight._report import charts
 from fedflight._report.page import amount, percent, render
+from fedflight._training.metrics import TITLES, in_words, shown
 
 Row = Mapping[str, Any]
 
@@ -24,19 +25,24 @@ _NEAR_RATIO = 1.15
 
 @dataclass(frozen=True, eq=False)
 class DesignWords:
-    """`rows` are those of `candidates.csv`. There is no `plan` when nothing reached the `target`."""
+    """`rows` are those of `candidates.csv`. There is no `plan` when nothing reached the `target`.
+
+    `metric` names what the target and every accuracy here are: "accuracy", or "r2" for regression.
+    """
 
     kind: AnyKind
+    metric: str
     target: float
     runs: int
     by_subject: bool
     rows: Sequence[dict[str, Any]]
     most_accurate: Row | None
+    guessing: Sequence[float]
     centralised: Sequence[float]
     probe_alone: Sequence[float]
     finished: bool
     plan: Solution | None
-    test_accuracy: float | None
+    test_metrics: Mapping[str, float]
 
     @property
     def chosen(self) -> Row | None:
@@ -60,7 +66,23 @@ class DesignWords:
 
     @property
     def wanted(self) -> str:
-        return f"{100 * self.target:g}%"
+        return f"{100 * self.target:g}%" if self.metric == "accuracy" else f"{self.title} = {self.target:g}"
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.metric]
+
+    def shown(self, value: float) -> str:
+        return shown(self.metric, value)
+
+    def spread(self, row: Row) -> str:
+        if row["runs"] == 1:
+            return f"{self.shown(row['accuracy'])} (one run)"
+        mean, low, high = (self.shown(row[name]) for name in ("accuracy", "accuracy_low", "accuracy_high"))
+        return f"{mean} ({low} to {high} over {row['runs']} runs)"
+
+    def _range(self, accuracies: Sequence[float]) -> str:
+        return f"{self.shown(fmean(accuracies))} ({self.shown(min(accuracies))} to {self.shown(max(accuracies))})"
 
     def sentences(self) -> list[str]:
         lines = self._success(self.chosen) if self.chosen else self._shortfall()
@@ -75,19 +97,22 @@ class DesignWords:
         assert self.plan is not None
         lines = [
             f"The cheapest design found that reaches {self.wanted} takes {self.cost(chosen)}: {settings(chosen)}.",
-            f"On validation it scores {spread(chosen)}. On the test set, scored once, it has {self.test_accuracy:.1%}.",
+            f"On validation it scores {self.spread(chosen)}. "
+            f"On the test set, scored once, it has {in_words(self.test_metrics)}.",
             *self._comparisons(),
             f"Its plan is within {percent(self.plan.gap or 0)} of the best for these settings. Those are "
             f"the best of {len(self.candidates)} candidates, and others may be cheaper.",
         ]
-        if (self.test_accuracy or 0) < self.target:
+        if self.test_metrics[self.metric] < self.target:
             lines.append("The test score is below the target: validation gives an estimate, and no guarantee.")
         return lines
 
     def _shortfall(self) -> list[str]:
         lines = [f"No design was found that reaches {self.wanted} in each of {self.runs} validation runs."]
         if best := self.most_accurate:
-            lines.append(f"The best accuracy found is {spread(best)}, for {self.cost(best)}: {settings(best)}.")
+            lines.append(
+                f"The best {self.title} found is {self.spread(best)}, for {self.cost(best)}: {settings(best)}."
+            )
             if best["runs"] == self.runs and best["accuracy_low"] >= 0.001:
                 lines.append(
                     f"Its worst run counts, so it meets a target of {int(1000 * best['accuracy_low']) / 1000:g}."
@@ -101,28 +126,22 @@ class DesignWords:
         if (own := self.reference) and own["cause"]:
             lines.append(f"The scenario as it was given could not be measured. {own['cause']}")
         elif own and own["runs"]:
-            lines.append(f"The scenario's own {self.reference_name} takes {self.cost(own)}, and scores {spread(own)}.")
+            lines.append(
+                f"The scenario's own {self.reference_name} takes {self.cost(own)}, and scores {self.spread(own)}."
+            )
         if self.centralised:
             lines.append(
-                f"The centralised ceiling, with all training data in one place, is {_range(self.centralised)}."
+                f"The centralised ceiling, with all training data in one place, is {self._range(self.centralised)}."
             )
-        if self.probe_alone:
-            enough = " That reaches the target with no flight at all." * (min(self.probe_alone) >= self.target)
-            lines.append(f"The base's probe set alone gives {_range(self.probe_alone)}.{enough}")
+        guess = f"Always guessing the {'commonest class' if self.metric == 'accuracy' else 'mean'}"
+        for name, accuracies in {"The base's probe set alone": self.probe_alone, guess: self.guessing}.items():
+            if accuracies:
+                enough = " That reaches the target with no flight at all." * (min(accuracies) >= self.target)
+                lines.append(f"{name} gives {self._range(accuracies)}.{enough}")
         return lines
 
     def _with_status(self, status: str) -> Row | None:
         return next((row for row in self.rows if row["status"] == status), None)
-
-
-def spread(row: Row) -> str:
-    if row["runs"] == 1:
-        return f"{row['accuracy']:.1%} (one run)"
-    return f"{row['accuracy']:.1%} ({row['accuracy_low']:.1%} to {row['accuracy_high']:.1%} over {row['runs']} runs)"
-
-
-def _range(accuracies: Sequence[float]) -> str:
-    return f"{fmean(accuracies):.1%} ({min(accuracies):.1%} to {max(accuracies):.1%})"
 
 
 def settings(row: Row) -> str:
@@ -160,7 +179,7 @@ class TradeOff:
             close_up=self._svg(self._near()),
             gap=percent(words.plan.gap or 0) if words.plan else None,
             settings=settings,
-            spread=spread,
+            spread=words.spread,
         )
 
     def card(self) -> str:
@@ -190,11 +209,12 @@ class TradeOff:
             axes.axhline(words.target, color=charts.INK, linewidth=1, label="target")
             if ceiling := words.centralised_accuracy:
                 axes.axhline(ceiling, color=charts.GREY, linewidth=1, dashes=(4, 3), label="centralised")
-            axes.set(xlabel=f"{words.kind.objective} ({self._unit})", ylabel="validation accuracy")
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.set(xlabel=f"{words.kind.objective} ({self._unit})", ylabel=f"validation {words.title}")
+            if words.metric == "accuracy":
+                axes.yaxis.set_major_formatter(PercentFormatter(1))
             axes.grid()
             charts.legend_below(figure)
-            return charts.inline_svg(figure, f"Validation accuracy against {words.kind.objective}")
+            return charts.inline_svg(figure, f"Validation {words.title} against {words.kind.objective}")
 
     def _draw_rule(self, axes: Axes, rows: Sequence[Row], colour: str) -> None:
         if not rows:

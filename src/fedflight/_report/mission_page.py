@@ -16,7 +16,8 @@ from fedflight._plans.timeline import Timeline
 from fedflight._report import charts
 from fedflight._report.page import amount, percent, render
 from fedflight._report.site_map import close_up, site_map
-from fedflight._training.record import TrainingRecord
+from fedflight._training.metrics import TITLES, in_words, shown
+from fedflight._training.record import TrainingRecord, comparisons
 
 _MOST_ROUNDS_LISTED = 1000
 _STOPPED = {
@@ -38,11 +39,14 @@ def mission_page(solution: Solution, record: TrainingRecord | None = None) -> st
     summary = _summary(solution, explanation, timeline)
     training = record if record and _follows(record, timeline) else None
     if training:
-        summary["facts"]["test accuracy"] = f"{training.accuracy:.1%}"
+        for name, value in list(training.metrics.items())[:2]:
+            summary["facts"][f"test {TITLES[name]}"] = shown(name, value)
     return render(
         "mission.html",
         **summary,
         training=training,
+        scores=in_words(training.metrics) if training else "",
+        comparisons=comparisons(training) if training else [],
         training_is_stale=record is not training,
         learning_charts=_learning_charts(training) if training else {},
         close_up=close_up(explanation, timeline),
@@ -224,22 +228,31 @@ def _draw_phases(axes: Axes, schedule: Schedule, rows: Array, half_high: float) 
 
 
 def _learning_charts(record: TrainingRecord) -> dict[str, Markup]:
-    """Accuracy and loss against rounds, seconds and joules, then the confusion matrix, by their titles."""
+    """The score and the loss against rounds, seconds and joules, then predictions against the truth, by title."""
     curves = {f"By {label}": _curves(record, field) for field, (label, _) in _AXES.items()}
+    if record.task == "regression":
+        return curves | {"Predicted against true": _fit(record)}
     return curves | {"Confusion matrix": _confusion(record)}
 
 
 def _curves(record: TrainingRecord, field: str) -> Markup:
     label, unit = _AXES[field]
+    headline = next(iter(record.metrics))
     along = [getattr(entry, field) for entry in record.rounds]
     style = {"drawstyle": "steps-post", "marker": "." if len(along) <= 30 else None}
     with charts.chart(3.9) as figure:
-        accuracy, loss = figure.subplots(2, sharex=True, height_ratios=[2, 1])
-        accuracy.plot(along, [entry.accuracy for entry in record.rounds], label="along the plan", **style)
+        score, loss = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+        score.plot(along, [getattr(entry, headline) for entry in record.rounds], label="along the plan", **style)
+        if "balanced_accuracy" in record.metrics:
+            balanced = np.array([entry.balanced_accuracy for entry in record.rounds], dtype=float)
+            score.plot(along, balanced, color=charts.PALETTE[3], label="balanced accuracy", **style)
         for (name, level), colour in zip(record.controls.items(), charts.PALETTE[1:], strict=False):
-            accuracy.axhline(level, color=colour, linestyle="--", linewidth=1.1, label=name)
-        accuracy.set(ylabel="test accuracy")
-        accuracy.yaxis.set_major_formatter(PercentFormatter(1))
+            score.axhline(level, color=colour, linestyle="--", linewidth=1.1, label=name)
+        if headline in record.baseline:
+            score.axhline(record.baseline[headline], color=charts.INK, linestyle=":", linewidth=1.1, label="guessing")
+        score.set(ylabel=f"test {TITLES[headline]}")
+        if headline == "accuracy":
+            score.yaxis.set_major_formatter(PercentFormatter(1))
         loss.plot(along, [entry.loss for entry in record.rounds], **style)
         loss.set(xlabel=label, ylabel="test loss")
         loss.xaxis.set_major_locator(MaxNLocator(5, integer=not unit))
@@ -247,10 +260,22 @@ def _curves(record: TrainingRecord, field: str) -> Markup:
             loss.xaxis.set_major_formatter(EngFormatter(unit))
         elif unit:
             loss.set(xlabel=f"{label} ({unit})")
-        accuracy.grid()
+        score.grid()
         loss.grid()
         charts.legend_below(figure)
-        return charts.inline_svg(figure, f"Accuracy and loss by {label}")
+        return charts.inline_svg(figure, f"{TITLES[headline].capitalize()} and loss by {label}")
+
+
+def _fit(record: TrainingRecord) -> Markup:
+    true, predicted = np.reshape(record.fit, (-1, 2)).T
+    with charts.chart(3.9) as figure:
+        axes = figure.subplots()
+        axes.plot(true, predicted, ".", alpha=0.6, label="test samples")
+        axes.plot(true, true, color=charts.INK, linewidth=1, label="no error")
+        axes.set(xlabel="true", ylabel="predicted")
+        axes.grid()
+        charts.legend_below(figure)
+        return charts.inline_svg(figure, "Predicted against true values of the test samples")
 
 
 def _confusion(record: TrainingRecord) -> Markup:

@@ -16,6 +16,7 @@ from scipy.special import stdtrit
 from fedflight._core.arrays import Array
 from fedflight._report import charts
 from fedflight._report.page import amount, percent, render
+from fedflight._training.metrics import TITLES, shown
 
 Row = Mapping[str, Any]
 
@@ -173,16 +174,24 @@ class Comparison:
     def _table(self) -> dict[str, Any]:
         wins = Counter(self._winners())
         standings = [self._standing(name) | {"wins": wins[name]} for name in self._methods]
-        return {"standings": standings, "trained": "accuracy" in self._rows[0], "objective": self._objective}
+        return {
+            "standings": standings,
+            "metrics": [TITLES[name] for name in self._metrics],
+            "objective": self._objective,
+        }
+
+    @property
+    def _metrics(self) -> list[str]:
+        return [name for name in ("accuracy", "balanced_accuracy", "r2", "rmse") if name in self._rows[0]]
 
     def _standing(self, method: str) -> dict[str, Any]:
         rows = [row for row in self._feasible if row["method"] == method]
-        gaps, accuracies, seconds = (_values(rows, column) for column in ("gap", "accuracy", "solve_seconds"))
+        gaps, seconds = (_values(rows, column) for column in ("gap", "solve_seconds"))
         return {
             "method": method,
             "feasible": f"{len(rows)} of {len(self._rows) // len(self._methods)}",
             "gap": percent(fmean(gaps)) if gaps else "",
-            "accuracy": f"{fmean(accuracies):.1%}" if accuracies else "",
+            "metrics": [shown(name, fmean(found)) if (found := _values(rows, name)) else "" for name in self._metrics],
             "time": amount(median(seconds), "s", 2) if seconds else "",
         }
 
@@ -199,6 +208,8 @@ class Comparison:
             Measure("objective", self._objective.capitalize(), f"{self._objective} ({unit})", scale),
             Measure("gap", "Gap to the lower bound", "gap (%)", 100, (0, 100)),
             Measure("accuracy", "Test accuracy", "accuracy (%)", 100, (0, 100)),
+            Measure("balanced_accuracy", "Balanced test accuracy", "balanced accuracy (%)", 100, (0, 100)),
+            Measure("rmse", "Test error", "RMSE, in the label's unit", 1),
             Measure(
                 "solve_seconds", "Time to plan and bound", "geometric mean (s)", 1, (1e-5, 1e5), is_logarithmic=True
             ),

@@ -1,8 +1,10 @@
 """A server's state after some rounds, in one safetensors file, so that a run that was stopped can go on."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -32,14 +34,15 @@ class Event(NamedTuple):
 
 @dataclass(eq=False)
 class Checkpoint:
-    """All that a server needs to go on. `digest` names its run, and `scores` has each round's loss and accuracy.
+    """All that a server needs to go on. `digest` names its run, and `scores` has each round's loss and metrics.
 
+    A round of the first release has only its loss and its accuracy.
     Only a server of real nodes fills in `events` and `uploads_used`. A simulation knows its losses beforehand.
     """
 
     digest: str
     state: Tensors
-    scores: list[tuple[float, float]] = field(default_factory=list)
+    scores: list[tuple[float, ...]] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     uploads_used: int = 0
 
@@ -62,7 +65,8 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "events": json.dumps(checkpoint.events),
         "uploads_used": str(checkpoint.uploads_used),
     }
-    write_tensors(path, checkpoint.state | {_SCORES: torch.tensor(checkpoint.scores, dtype=torch.float64)}, metadata)
+    columns = torch.tensor(list(zip_longest(*checkpoint.scores, fillvalue=math.nan)), dtype=torch.float64)
+    write_tensors(path, checkpoint.state | {_SCORES: columns.t()}, metadata)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

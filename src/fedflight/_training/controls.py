@@ -1,4 +1,7 @@
-"""What a federation is measured against: the same model, trained in one place."""
+"""What a federation is measured against: the same model, trained in one place.
+
+For regression, the accuracy is R squared.
+"""
 
 from fedflight._training.data.dataset import Samples
 from fedflight._training.federation import score, steady_threads
@@ -25,11 +28,14 @@ def central_accuracy(
     )
     changes = {"settings": settings, "views": views, "client_views": tuple(views), "laps": (0,) * _ROUNDS}
     rule = FedAvg(task.model_copy(update=changes), model, device)
+    held = {view: train.having(*modalities) for view, modalities in views.items()}
     with steady_threads(rule):
         state = rule.start(train)
         for index in range(_ROUNDS):
-            visits = [Visit(index, client, view, _STEPS, len(train)) for client, view in enumerate(views)]
-            uploads = rule.update([Job(visit, rule.message(state, index, visit.view), train) for visit in visits])
+            visits = [Visit(index, client, view, _STEPS, len(train)) for client, view in enumerate(views) if held[view]]
+            uploads = rule.update(
+                [Job(each, rule.message(state, index, each.view), held[each.view]) for each in visits]
+            )
             state = rule.aggregate(state, list(map(Reply, visits, uploads)), None)
         return score(rule, state, test, "in centralised training").accuracy
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, mse_loss
 
 from fedflight._training import scaling
 from fedflight._training.data.dataset import Samples
@@ -42,13 +42,20 @@ class Recipe:
         return cls((settings.learning_rate or 0.05) * decay, momentum, max_gradient_norm=2)
 
 
+def loss_of(outputs: Tensor, targets: Tensor, reduction: str = "mean") -> Tensor:
+    """Cross-entropy for classes, and half the squared error for a quantity."""
+    if targets.is_floating_point():
+        return mse_loss(outputs[:, 0], targets, reduction=reduction) / 2
+    return cross_entropy(outputs, targets, reduction=reduction)
+
+
 @dataclass(frozen=True, eq=False)
 class LocalJob:
     """One client's work: from `model`, a step on `inputs[rows]` for each `rows` of `batches`."""
 
     model: Tensors
     inputs: Tensor
-    classes: Tensor
+    targets: Tensor
     batches: Tensor
     dropout: np.random.Generator
 
@@ -62,10 +69,11 @@ class LocalJob:
         drawn, batches = np.unique(draws, return_inverse=True)
         if scaling.awaits_scaler(model):
             # These moments are uploaded, so they must not be those of a sample or two.
-            model = model | scaling.scaler_of(network.inputs(samples, order[: max(visit.samples, FEWEST_SAMPLES)]))
+            rows = order if samples.gaps else order[: max(visit.samples, FEWEST_SAMPLES)]
+            model = model | scaling.completed_scaler(model, network.inputs(samples, rows))
         inputs = scaling.scaled(model, network.inputs(samples, subset[drawn]))
-        classes = torch.from_numpy(samples.classes[subset[drawn]])
-        return cls(model, inputs, classes, torch.from_numpy(batches).view(visit.steps, -1), rng)
+        targets = torch.from_numpy(task.targets(samples, subset[drawn]))
+        return cls(model, inputs, targets, torch.from_numpy(batches).view(visit.steps, -1), rng)
 
 
 def descend(network: Network, jobs: Sequence[LocalJob], recipe: Recipe) -> list[Tensors]:
@@ -84,11 +92,11 @@ def _descend_alone(network: Network, job: LocalJob, recipe: Recipe) -> Tensors:
     weights = [weight for weight in module.parameters() if weight.requires_grad]
     anchors = [weight.detach().clone() for weight in weights]
     optimiser = torch.optim.SGD(weights, lr=recipe.learning_rate, momentum=recipe.momentum)
-    inputs, classes = job.inputs.to(network.device), job.classes.to(network.device)
+    inputs, targets = job.inputs.to(network.device), job.targets.to(network.device)
     with seeded(job.dropout), network.blaming_own_code():
         for rows in job.batches:
             optimiser.zero_grad()
-            loss = cross_entropy(module(inputs[rows]), classes[rows])
+            loss = loss_of(module(inputs[rows]), targets[rows])
             if recipe.proximal:
                 drift = sum((weight - anchor).square().sum() for weight, anchor in zip(weights, anchors, strict=True))
                 loss = loss + recipe.proximal / 2 * drift
@@ -111,13 +119,13 @@ def _descend_together(network: Network, jobs: Sequence[LocalJob], recipe: Recipe
 
     start = torch.stack([torch.cat([job.model[name].flatten() for name in shapes]) for job in jobs]).to(device)
     inputs = torch.cat([job.inputs for job in jobs]).to(device)
-    classes = torch.cat([job.classes for job in jobs]).to(device)
-    offsets = np.cumsum([0, *(len(job.classes) for job in jobs)]).tolist()
+    targets = torch.cat([job.targets for job in jobs]).to(device)
+    offsets = np.cumsum([0, *(len(job.targets) for job in jobs)]).tolist()
     batches = torch.stack([job.batches + offset for job, offset in zip(jobs, offsets, strict=False)], dim=1)
     weights, velocity = start.clone().requires_grad_(), torch.zeros_like(start)
     for rows in batches.to(device):
         scores = forward(named(weights), inputs.index_select(0, rows.flatten()).unflatten(0, rows.shape))
-        loss = cross_entropy(scores.flatten(0, 1), classes[rows.flatten()], reduction="sum") / rows.shape[1]
+        loss = loss_of(scores.flatten(0, 1), targets[rows.flatten()], reduction="sum") / rows.shape[1]
         (gradient,) = torch.autograd.grad(loss, weights)
         with torch.no_grad():
             if recipe.proximal:

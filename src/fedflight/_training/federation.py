@@ -4,24 +4,26 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import save
 from torch.nn.functional import cross_entropy
 
-from fedflight._core.arrays import IntArray
 from fedflight._core.errors import FedflightError
 from fedflight._core.training_settings import TrainingSettings
 from fedflight._plans.timeline import Timeline
 from fedflight._training.data.dataset import Dataset, Samples
 from fedflight._training.descent import Recipe
+from fedflight._training.metrics import metrics_of
 from fedflight._training.rules._rule import Job, Reply, Rule, rule_for
 from fedflight._training.task import Task, UserModel, probe_set, share_out, visits_along
 from fedflight._training.tensors import Tensors, all_finite
 
-# Logits that lie this far apart on most samples come only from weights that have run away.
-_RUNAWAY_LOGITS = 1e4
+# Logits this far apart, or standard scores this large, on most samples come only from weights that have run away.
+_RUNAWAY = 1e4
 
 
 class Diverged(FedflightError):
@@ -30,11 +32,21 @@ class Diverged(FedflightError):
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """The mean cross-entropy and the accuracy on some samples, and the class predicted for each."""
+    """How a model does on some samples. `loss` is the mean cross-entropy, or the mean squared error of a quantity."""
 
     loss: float
-    accuracy: float
-    predictions: IntArray
+    metrics: dict[str, float]
+    predictions: NDArray[Any]
+
+    @property
+    def accuracy(self) -> float:
+        """The headline metric, which for a quantity is R squared."""
+        return next(iter(self.metrics.values()))
+
+    @property
+    def row(self) -> tuple[float, ...]:
+        """What a checkpoint keeps."""
+        return self.loss, *self.metrics.values()
 
 
 @dataclass(eq=False)
@@ -83,7 +95,7 @@ class Server:
         parts = [task.encode(), repr((self.ids, self.visits)).encode()]
         parts += [tensor.numpy().tobytes() for _, tensor in sorted(self.start().items())]
         for samples in filter(None, (self.probe, self.dataset.test)):
-            parts += [samples.classes.tobytes(), *(array.tobytes() for array in samples.inputs.values())]
+            parts += [samples.targets.tobytes(), *(array.tobytes() for array in samples.inputs.values())]
         return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
 
 
@@ -103,7 +115,7 @@ class Federation(Server):
         plan = self.task.model_dump_json(exclude_defaults=True), self.ids, self.visits, sorted(self.lost)
         digest = hashlib.sha256(repr(plan).encode())
         for samples in (dataset.train, dataset.test):
-            for array in (*samples.inputs.values(), samples.classes, samples.subjects, samples.owners):
+            for array in (*samples.inputs.values(), samples.targets, samples.subjects, samples.owners):
                 digest.update(b"" if array is None else np.ascontiguousarray(array).view(np.uint8).data)
         if self.model is not None:
             for network in self.rule.networks.values():
@@ -145,12 +157,14 @@ class Federation(Server):
 
 def score(rule: Rule, state: Tensors, samples: Samples, when: str = "by the end") -> Score:
     """Raises `Diverged`, whatever the labels are, if the model has blown up."""
-    logits = rule.scores(state, samples)
-    if not logits.isfinite().all() or (logits.amax(dim=1) - logits.amin(dim=1)).median() > _RUNAWAY_LOGITS:
+    outputs, has_classes = rule.scores(state, samples), bool(rule.task.labels)
+    extent = outputs.amax(dim=1) - outputs.amin(dim=1) if has_classes else outputs.abs()
+    if not outputs.isfinite().all() or extent.median() > _RUNAWAY:
         raise _diverged(rule, when)
-    predictions = logits.argmax(dim=1).numpy()
-    loss = cross_entropy(logits.double(), torch.from_numpy(samples.classes))
-    return Score(float(loss), float(np.mean(predictions == samples.classes)), predictions)
+    predictions = rule.task.predictions(outputs.numpy())
+    metrics = metrics_of(samples.targets, predictions)
+    loss = cross_entropy(outputs.double(), torch.from_numpy(samples.classes)) if has_classes else metrics["rmse"] ** 2
+    return Score(float(loss), metrics, predictions)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -17,19 +17,22 @@ from fedflight._core.storage import write_csv
 from fedflight._core.units import DATA, format_quantity
 from fedflight._plans.timeline import Timeline
 from fedflight._training.checkpoint import Checkpoint, write_tensors
-from fedflight._training.data.dataset import samples_from
+from fedflight._training.data.dataset import Dataset, samples_from, with_absent
 from fedflight._training.federation import Server, score, steady_threads
-from fedflight._training.record import RoundRecord, TrainingRecord, write_record
+from fedflight._training.metrics import TITLES, baseline_of, in_words, shown
+from fedflight._training.record import RoundRecord, TrainingRecord, comparisons, write_record
 from fedflight._training.rules._rule import Rule
 from fedflight._training.tensors import Tensors
 
 _ROUNDS_SHOWN = 6
+_MOST_FIT_POINTS = 500
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class History:
-    """A finished training run. `time_s`, `energy_j`, `loss` and `accuracy` are arrays with a value for each round.
+    """A finished training run. `time_s`, `energy_j`, `loss` and the metrics are arrays with a value for each round.
 
+    Classes have `accuracy`, `balanced_accuracy` and `f1`, and a quantity `r2`, `rmse` and `mae`. The others are NaN.
     `time_s` and `energy_j` are running totals at each round's end, which leave out the flight home. The whole mission's
     are `record.mission_time_s` and `record.mission_energy_j`.
     `predictions` has a label for each test sample. `resumed_rounds` came from a checkpoint.
@@ -44,19 +47,39 @@ class History:
 
     @property
     def time_s(self) -> Array:
-        return np.array([entry.time_s for entry in self.record.rounds])
+        return self._by_round("time_s")
 
     @property
     def energy_j(self) -> Array:
-        return np.array([entry.energy_j for entry in self.record.rounds])
+        return self._by_round("energy_j")
 
     @property
     def loss(self) -> Array:
-        return np.array([entry.loss for entry in self.record.rounds])
+        return self._by_round("loss")
 
     @property
     def accuracy(self) -> Array:
-        return np.array([entry.accuracy for entry in self.record.rounds])
+        return self._by_round("accuracy")
+
+    @property
+    def balanced_accuracy(self) -> Array:
+        return self._by_round("balanced_accuracy")
+
+    @property
+    def f1(self) -> Array:
+        return self._by_round("f1")
+
+    @property
+    def r2(self) -> Array:
+        return self._by_round("r2")
+
+    @property
+    def rmse(self) -> Array:
+        return self._by_round("rmse")
+
+    @property
+    def mae(self) -> Array:
+        return self._by_round("mae")
 
     @property
     def weights(self) -> Tensors:
@@ -68,36 +91,40 @@ class History:
         task = self._rule.task
         if len(task.shapes) == 1 and not isinstance(inputs, Mapping):
             inputs = {next(iter(task.shapes)): np.atleast_2d(inputs)}
-        if not isinstance(inputs, Mapping) or not set(task.shapes) <= set(inputs):
+        given = [name for name in task.shapes if isinstance(inputs, Mapping) and name in inputs]
+        if not isinstance(inputs, Mapping) or not given or not set(task.shapes) <= {*given, *task.gaps}:
             raise InputError(f"predict needs a mapping with an array for each of: {', '.join(task.shapes)}.")
-        unknown = [task.labels[0]] * len(inputs[next(iter(task.shapes))])
-        samples = samples_from({**inputs, "y": unknown}, task.labels, list(task.shapes))
+        unknown = [task.labels[0] if task.labels else 0] * len(inputs[given[0]])
+        arrays = with_absent({**inputs, "y": unknown}, task.shapes, len(unknown))
+        samples = samples_from(arrays, task.labels, list(task.shapes))
         if samples.shapes != task.shapes:
             raise InputError(f"These samples have shapes {samples.shapes}, and the model takes {task.shapes}.")
-        return np.array(task.labels)[self._rule.scores(self._state, samples).argmax(dim=1).numpy()]
+        return task.as_labels(task.predictions(self._rule.scores(self._state, samples).numpy()))
+
+    def _by_round(self, name: str) -> Array:
+        return np.array([getattr(entry, name) for entry in self.record.rounds], dtype=float)
 
     def __repr__(self) -> str:
         return f"<History: {self._headline}>"
 
     def _repr_html_(self) -> str:
         record = self.record
-        shown = np.unique(np.linspace(0, len(record.rounds) - 1, _ROUNDS_SHOWN).astype(int))
+        headline = next(iter(record.metrics))
+        indices = np.unique(np.linspace(0, len(record.rounds) - 1, _ROUNDS_SHOWN).astype(int))
         rows = "".join(
-            f"<tr><td>{e.round}<td>{e.time_s:,.0f}<td>{e.energy_j:,.0f}<td>{e.loss:.3f}<td>{e.accuracy:.1%}"
-            for e in (record.rounds[index] for index in shown)
+            f"<tr><td>{e.round}<td>{e.time_s:,.0f}<td>{e.energy_j:,.0f}<td>{e.loss:.3f}"
+            f"<td>{shown(headline, getattr(e, headline))}"
+            for e in (record.rounds[index] for index in indices)
         )
-        header = "<tr><th>Round<th>Time so far (s)<th>Energy so far (J)<th>Loss<th>Accuracy"
-        notes = [f"Control, {name}: {accuracy:.1%}." for name, accuracy in record.controls.items()]
+        header = f"<tr><th>Round<th>Time so far (s)<th>Energy so far (J)<th>Loss<th>{TITLES[headline].capitalize()}"
         whole = f"The whole mission takes {record.mission_time_s:,.0f} s and {record.mission_energy_j:,.0f} J."
-        footer = escape(" ".join([whole, *notes, record.payload_note or ""]))
+        footer = escape(" ".join([whole, *comparisons(record), record.payload_note or ""]))
         return f"<p>{escape(self._headline)}</p><table>{header}{rows}</table><p>{footer}</p>"
 
     @property
     def _headline(self) -> str:
         record = self.record
-        return (
-            f"{record.accuracy:.1%} accuracy on {record.data} after {len(record.rounds)} rounds of {record.algorithm}"
-        )
+        return f"{in_words(record.metrics)} on {record.data} after {len(record.rounds)} rounds of {record.algorithm}"
 
 
 def history_of(
@@ -112,9 +139,9 @@ def history_of(
     """The history of a server that has finished every round. Times and energies are the plan's."""
     task, dataset, timeline, rule = server.task, server.dataset, server.timeline, server.rule
     with steady_threads(rule):
-        predicted = score(rule, final.state, dataset.test).predictions
-    confusion = np.zeros((len(task.labels), len(task.labels)), dtype=int)
-    np.add.at(confusion, (dataset.test.classes, predicted), 1)
+        last = score(rule, final.state, dataset.test)
+    # A checkpoint of the first release lacks most metrics, but its last round's can be had from its state.
+    scores = [*final.scores[:-1], last.row]
     record = TrainingRecord(
         algorithm=task.algorithm,
         model=rule.model_kind,
@@ -123,26 +150,49 @@ def history_of(
         seed=task.seed,
         class_names=dataset.class_names,
         rounds=tuple(
-            RoundRecord(round=index, time_s=entry.end_s, energy_j=entry.energy_j, loss=loss, accuracy=accuracy)
-            for index, (entry, (loss, accuracy)) in enumerate(zip(timeline.rounds, final.scores, strict=True))
+            RoundRecord(round=index, time_s=entry.end_s, energy_j=entry.energy_j, **_named(row, last.metrics))
+            for index, (entry, row) in enumerate(zip(timeline.rounds, scores, strict=True))
         ),
-        confusion=tuple(map(tuple, confusion.tolist())),
+        confusion=_confusion(dataset, last.predictions),
         controls=dict(controls),
         uploads=len(server.uploads),
         lost_uploads=lost_uploads,
         payload_note=_payload_note(timeline, rule),
         mission_time_s=timeline.duration_s,
         mission_energy_j=timeline.energy_j,
+        task="classification" if task.labels else "regression",
+        baseline=baseline_of(dataset),
+        fit=_fit(dataset, last.predictions),
+        reading=dataset.reading,
     )
-    return History(record, np.array(task.labels)[predicted], resumed_rounds, rule, final.state, dataset.test_rows)
+    return History(record, task.as_labels(last.predictions), resumed_rounds, rule, final.state, dataset.test_rows)
+
+
+def _named(row: Sequence[float], metrics: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name, value in zip(("loss", *metrics), row, strict=False) if not math.isnan(value)}
+
+
+def _confusion(dataset: Dataset, predicted: IntArray) -> tuple[tuple[int, ...], ...]:
+    counts = np.zeros((len(dataset.labels), len(dataset.labels)), dtype=int)
+    if dataset.labels:
+        np.add.at(counts, (dataset.test.classes, predicted), 1)
+    return tuple(map(tuple, counts.tolist()))
+
+
+def _fit(dataset: Dataset, predicted: Array) -> tuple[tuple[float, float], ...]:
+    if (truth := dataset.test.values) is None:
+        return ()
+    rows = np.argsort(truth)[:: math.ceil(len(truth) / _MOST_FIT_POINTS)]
+    return tuple(zip(truth[rows].tolist(), predicted[rows].tolist(), strict=True))
 
 
 def write_history(folder: Path, history: History) -> None:
     """The record goes last, so a folder that has one is whole."""
     about = json.dumps({"format": 1, "task": history._rule.task.model_dump(mode="json")})
     write_tensors(folder / "model.safetensors", history.weights, {"fedflight": about})
-    rounds = (list(entry.model_dump().values()) for entry in history.record.rounds)
-    write_csv(folder / "history.csv", list(RoundRecord.model_fields), rounds)
+    names = ["round", "time_s", "energy_j", "loss", *history.record.metrics]
+    rounds = ([getattr(entry, name) for name in names] for entry in history.record.rounds)
+    write_csv(folder / "history.csv", names, rounds)
     columns = {"prediction": history.predictions.tolist()}
     if history._test_rows is not None:
         columns["row"] = history._test_rows.tolist()

@@ -41,7 +41,7 @@ class Network:
         self.kind = "own" if own is not None else task.settings.model or "mlp"
         self.device = _usable(device)
         self.shape = _input_shape(self.kind, {name: task.shapes[name] for name in self.modalities})
-        classes = len(task.labels)
+        classes = task.outputs
         with seeded(stream(task.seed, Purpose.WEIGHTS)):
             if own is None:
                 self.module: nn.Module = (Cnn if self.kind == "cnn" else Mlp)(self.shape, classes, task.settings.width)
@@ -152,6 +152,13 @@ def _usable(name: str) -> torch.device:
 
 def _input_shape(kind: str, shapes: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
     """Modalities join along their first axis if the rest agree, and are flattened if not."""
+    for name, shape in shapes.items():
+        if kind != "own" and is_window(shape) and shape[0] == shape[1]:
+            raise InputError(
+                f"A sample of {name} is {shape[0]} by {shape[1]}, which may be an image or a time series. Save images "
+                f"with the shape (sample, 1, {shape[0]}, {shape[1]}), for the mlp, or pass your own model. "
+                "Give a time series one step more or fewer."
+            )
     if kind == "mlp":
         return (sum(map(feature_count, shapes.values())),)
     rests = {shape[1:] for shape in shapes.values()}

@@ -1,5 +1,6 @@
 """What a training run measured, as plain data. Reading it needs no torch."""
 
+import math
 from pathlib import Path
 from typing import Literal
 
@@ -7,14 +8,16 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fedflight._core.errors import InputError
 from fedflight._core.storage import read_text, write_text
+from fedflight._training.metrics import TITLES, in_words, metric_names, shown
 
 RECORD_FILE = "training.json"
 _MAX_RECORD_BYTES = 50_000_000
 
 
 class RoundRecord(BaseModel):
-    """One round's results. `loss` and `accuracy` are on the test samples.
+    """One round's results. `loss` and the metrics are on the test samples, and those of the other task are None.
 
+    `f1` is the mean over classes. A round that the first release trained has no metric but `accuracy`.
     `time_s` and `energy_j` are running totals at the round's end, so even the last leaves out the flight home.
     """
 
@@ -24,13 +27,20 @@ class RoundRecord(BaseModel):
     time_s: float
     energy_j: float
     loss: float
-    accuracy: float
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    f1: float | None = None
+    r2: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
 
 
 class TrainingRecord(BaseModel):
     """`confusion[true][predicted]` counts test samples, in the order of `class_names`.
 
-    `controls` has the test accuracy of "centralised" training and, for a fleet, of the "probe set alone".
+    Regression has neither. Its `fit` has the true and the predicted value of some test samples, evenly spread.
+    `baseline` has the metrics of always guessing the commonest class, or the mean. `reading` says what was read.
+    `controls` has the first metric of "centralised" training and, for a fleet, of the "probe set alone".
     `mission_time_s` and `mission_energy_j` are the whole mission's, to the landing. An older record lacks them.
     `payload_note` is set when what the rule really sends differs from what the plan assumes.
     """
@@ -52,10 +62,37 @@ class TrainingRecord(BaseModel):
     payload_note: str | None
     mission_time_s: float | None = None
     mission_energy_j: float | None = None
+    task: Literal["classification", "regression"] = "classification"
+    baseline: dict[str, float] = {}
+    fit: tuple[tuple[float, float], ...] = ()
+    reading: str | None = None
 
     @property
-    def accuracy(self) -> float:
+    def accuracy(self) -> float | None:
         return self.rounds[-1].accuracy
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The last round's, by name. The first is the accuracy, or R squared."""
+        last = self.rounds[-1].model_dump(exclude_none=True)
+        return {name: last[name] for name in metric_names(is_regression=self.task == "regression") if name in last}
+
+
+def comparisons(record: TrainingRecord) -> list[str]:
+    """Sentences that give the metrics their scale."""
+    (headline, value), lines = next(iter(record.metrics.items())), []
+    if record.baseline:
+        guess = "mean" if record.task == "regression" else "commonest class"
+        lines.append(f"Always guessing the {guess} would score: {in_words(record.baseline)}.")
+    predicted = [name for name, *column in zip(record.class_names, *record.confusion, strict=True) if any(column)]
+    if len(predicted) == 1:
+        lines.append(f'Every prediction is one class, "{predicted[0]}", so the model is no better than guessing.')
+    elif value <= record.baseline.get(headline, -math.inf):
+        lines.append(f"The model's {TITLES[headline]} is no better than that.")
+    if record.controls:
+        levels = ", ".join(f"{name} {shown(headline, level)}" for name, level in record.controls.items())
+        lines.append(f"Controls{f', by {TITLES[headline]}' * (headline != 'accuracy')}: {levels}.")
+    return lines
 
 
 def write_record(folder: Path, record: TrainingRecord) -> None:
@@ -71,6 +108,7 @@ def read_record(folder: Path) -> TrainingRecord:
         place = ".".join(map(str, fault["loc"])) or "its text"
         remedy = "Upgrade fedflight, or train again" if place == "format" else "Train again"
         raise InputError(f"{path}: this is not a training record, at {place}: {fault['msg']}. {remedy}.") from None
-    if not record.rounds or {len(record.confusion), *map(len, record.confusion)} != {len(record.class_names)}:
-        raise InputError(f"{path}: it has no rounds, or its confusion matrix does not fit its classes. Train again.")
+    sizes = {len(record.confusion), *map(len, record.confusion)}
+    if not record.rounds or not record.metrics or sizes != {len(record.class_names)}:
+        raise InputError(f"{path}: it has no scores, or its confusion matrix does not fit its classes. Train again.")
     return record

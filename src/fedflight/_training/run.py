@@ -9,6 +9,7 @@ from fedflight._training.checkpoint import Checkpoint, read_checkpoint, write_ch
 from fedflight._training.controls import central_accuracy
 from fedflight._training.federation import Diverged, Federation, score, steady_threads
 from fedflight._training.history import History, history_of
+from fedflight._training.metrics import in_words
 
 # Called with the rounds that are done, their total, and a note.
 OnProgress = Callable[[int, int, str], None]
@@ -53,12 +54,12 @@ def _play_rounds(federation: Federation, progress: Checkpoint, path: Path | None
     for index in range(progress.next_round, rounds):
         progress.state = federation.play(progress.state, index)
         result = score(federation.rule, progress.state, federation.dataset.test, f"in round {index}")
-        progress.scores.append((result.loss, result.accuracy))
+        progress.scores.append(result.row)
         now_s = time.monotonic()
         if path and (now_s >= next_write_s or index == rounds - 1):
             write_checkpoint(path, progress)
             next_write_s = now_s + (1 + _WORK_PER_WRITE) * (time.monotonic() - now_s)
-        show(index + 1, rounds, f"accuracy {result.accuracy:.1%}")
+        show(index + 1, rounds, in_words(dict(list(result.metrics.items())[:1])))
 
 
 def _controls(federation: Federation) -> dict[str, float]:

@@ -4,11 +4,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self, Union
+from typing import TYPE_CHECKING, Any, Self, Union
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from fedflight._core.arrays import IntArray
 from fedflight._core.errors import InputError
 from fedflight._core.training_settings import TrainingSettings
 from fedflight._plans.timeline import Timeline
@@ -36,6 +38,8 @@ class Task(BaseModel):
     A *view* is what a client senses: its own modality, or all of them if it names none. Clients with the same view
     train the same model. `client_views` is None for a client whose modality the settings leave out.
     `laps` has each round's lap. `probe_size` and `base_steps` are zero unless the server is a base station.
+    Regression has no `labels`: its models give a standard score, by the mean and the deviation in `label_scale`.
+    `gaps` are the modalities that some samples lack.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -50,6 +54,8 @@ class Task(BaseModel):
     laps: tuple[int, ...]
     probe_size: int
     base_steps: int
+    label_scale: tuple[float, float] | None = None
+    gaps: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -76,6 +82,7 @@ class Task(BaseModel):
         }
         if idle := [name for name in shapes if not any(name in view for view in views.values())]:
             raise InputError(f'training.modalities lists "{idle[0]}", which no UAV senses. Leave it out.')
+        values = dataset.train.values
         return cls(
             settings=settings,
             algorithm=settings.algorithm or ("multimodal" if base_steps and len(views) > 1 else "fedavg"),
@@ -87,11 +94,34 @@ class Task(BaseModel):
             laps=tuple(laps),
             probe_size=_probe_size(settings, dataset) if base_steps else 0,
             base_steps=base_steps,
+            label_scale=None if values is None else (values.mean(), values.std() or 1.0),
+            gaps=tuple(name for name in shapes if name in (*dataset.train.gaps, *dataset.test.gaps)),
         )
 
     @property
     def rounds(self) -> int:
         return len(self.laps)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.labels) or 1
+
+    def targets(self, samples: Samples, rows: IntArray | slice = slice(None)) -> NDArray[Any]:
+        """What a model is trained to give: classes, or standard scores."""
+        if self.label_scale is None:
+            return samples.classes[rows]
+        mean, deviation = self.label_scale
+        return ((samples.targets[rows] - mean) / deviation).astype(np.float32)
+
+    def predictions(self, outputs: NDArray[Any]) -> NDArray[Any]:
+        """From a model's outputs to classes, or to values in the label's own unit."""
+        if self.label_scale is None:
+            return outputs.argmax(axis=1)
+        mean, deviation = self.label_scale
+        return mean + deviation * outputs[:, 0].astype(np.float64)
+
+    def as_labels(self, predictions: NDArray[Any]) -> NDArray[Any]:
+        return np.array(self.labels)[predictions] if self.labels else predictions
 
     def sample_bits(self, view: str) -> int:
         """The size of one raw sample."""
@@ -143,7 +173,7 @@ def visits_along(timeline: Timeline, task: Task) -> list[list[Visit]]:
 
 def _probe_size(settings: TrainingSettings, dataset: Dataset) -> int:
     available = len(dataset.train)
-    size = settings.probe or min(_USUAL_PROBE, max(len(dataset.labels), available // 10))
+    size = settings.probe or min(_USUAL_PROBE, max(len(dataset.labels), 2, available // 10))
     if size >= available:
         raise InputError(f"training.probe = {size} leaves the UAVs none of the {available} training samples. Lower it.")
     return size
@@ -157,7 +187,7 @@ def probe_set(task: Task, samples: Samples) -> Samples | None:
 def share_out(task: Task, samples: Samples, ids: Sequence[str]) -> dict[int, Samples]:
     """Each client's samples.
 
-    The clients of each view divide all but the probe set among them, and hold only that view's modalities.
+    The clients of each view divide the samples that have it, but for the probe set, and hold only its modalities.
     """
     if samples.owners is not None and (unknown := sorted(set(samples.owners.tolist()) - {"", *ids})):
         raise InputError(f'The split gives samples to "{unknown[0]}", which is no device. Use ids such as "{ids[0]}".')
@@ -168,12 +198,13 @@ def share_out(task: Task, samples: Samples, ids: Sequence[str]) -> dict[int, Sam
     for index, (view, modalities) in enumerate(task.views.items()):
         clients = [client for client, own in enumerate(task.client_views) if own == view]
         rng = stream(task.seed, Purpose.SPLIT, index)
-        dealt = deal(samples, [ids[client] for client in clients], task.settings, rng)
+        sensed = samples.having(*modalities)
+        dealt = deal(sensed, [ids[client] for client in clients], task.settings, rng)
         for client, rows in zip(clients, dealt, strict=True):
             if not len(rows):
                 raise InputError(
-                    f"Device {ids[client]} has no samples: the split deals {len(samples)} to {len(clients)} devices. "
+                    f"Device {ids[client]} has no samples: the split deals {len(sensed)} to {len(clients)} devices. "
                     "Give it some, add data, or choose another training.split."
                 )
-            holdings[client] = samples.take(rows, modalities)
+            holdings[client] = sensed.take(rows, modalities)
     return holdings

@@ -3,11 +3,12 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import torch
 from flwr.app import ArrayRecord, RecordDict
 
 from fedflight._core.errors import InputError, blaming
-from fedflight._training.data.dataset import Samples, samples_from
+from fedflight._training.data.dataset import Samples, samples_from, with_absent
 from fedflight._training.data.sources import read_npz
 from fedflight._training.federation import steady_threads
 from fedflight._training.rules._rule import Job, rule_for
@@ -36,6 +37,8 @@ def _from_record(record: ArrayRecord) -> Tensors:
 def _own_samples(path: Path, task: Task, view: str) -> Samples:
     arrays = read_npz(path)
     with blaming(path):
+        may_lack = {name: task.shapes[name] for name in task.gaps}
+        arrays = with_absent(arrays, may_lack, np.size(arrays.get("y", ())))
         samples = samples_from(arrays, task.labels, task.views[view])
         for modality, shape in samples.shapes.items():
             if shape != (wanted := task.shapes[modality]):

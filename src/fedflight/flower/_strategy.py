@@ -128,10 +128,11 @@ class PlanStrategy(Strategy):
             advanced = self._advance(accepted)
             self._now.state, scored = advanced or (self._now.state, self._score(self._now.state))
         self._now.uploads_used += len(accepted) if advanced else 0
-        self._now.scores.append((scored.loss, scored.accuracy))
+        self._now.scores.append(scored.row)
         write_checkpoint(self._folder / CHECKPOINT_FILE, self._now)
         self._write_events()
-        metrics = MetricRecord({"uploads": len(accepted), "test loss": scored.loss, "test accuracy": scored.accuracy})
+        tested = {f"test {name}": value for name, value in {"loss": scored.loss, **scored.metrics}.items()}
+        metrics = MetricRecord({"uploads": len(accepted), **tested})
         return to_record(self._now.state), metrics
 
     def configure_evaluate(
@@ -263,10 +264,8 @@ def split_data(
         for path in paths.values():
             outputs.claim(path, SAMPLES)
     for client, path in paths.items():
-        samples = holdings[client]
-        arrays: dict[str, Any] = {"y": np.array(dataset.labels)[samples.classes], **samples.inputs}
         with replacing(path) as scratch, scratch.open("wb") as file:
-            np.savez(file, **arrays)
+            np.savez(file, **dataset.arrays(holdings[client]))
     return {ids[client]: path for client, path in paths.items()}
 
 

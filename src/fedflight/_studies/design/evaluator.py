@@ -247,7 +247,8 @@ def train_and_score(
     )
     share = federation.task.settings.batch_size / _SAMPLES_PER_STEP
     work = _STEPS_PER_RUN + sum(visits[0].steps * (1 + share * len(visits)) for visits in federation.visits if visits)
-    return {"accuracy": federation.final_score().accuracy, "work": work}
+    final = federation.final_score()
+    return {"accuracy": final.accuracy, "metrics": final.metrics, "work": work}
 
 
 def validate_in_one_place(

@@ -16,6 +16,7 @@ from fedflight._core.scenario import Scenario
 from fedflight._core.storage import replacing, write_csv
 from fedflight._missions.learning import client_ids, measured_payload, task_for
 from fedflight._training.data.dataset import Dataset, Samples
+from fedflight._training.metrics import baseline_of
 from fedflight._training.randomness import Purpose, stream
 from fedflight._training.task import Task, UserModel, share_out
 
@@ -63,6 +64,11 @@ def validation_set(dataset: Dataset, seed: int, run: int) -> Dataset:
     return replace(dataset, train=train.take(np.flatnonzero(~is_held)), test=train.take(np.flatnonzero(is_held)))
 
 
+def guessing(dataset: Dataset, seed: int, runs: int) -> list[float]:
+    """Each validation run's accuracy, or R squared, from always guessing the commonest class, or the mean."""
+    return [next(iter(baseline_of(validation_set(dataset, seed, run)).values())) for run in range(runs)]
+
+
 def fold_count(samples: Samples) -> int:
     if holds_out_subjects(samples):
         return min(_FOLDS, len(np.unique(np.asarray(samples.subjects))))
@@ -102,7 +108,7 @@ def _owners(samples: Samples) -> IntArray:
 def save_data(dataset: Dataset, folder: Path) -> dict[str, Any]:
     """Write data that was given as arrays, so that the design can name it. Gives the overrides that do."""
     for part, samples in {"train": dataset.train, "test": dataset.test}.items():
-        arrays: dict[str, Any] = {"y": np.array(dataset.labels)[samples.classes], **samples.inputs}
+        arrays = dataset.arrays(samples)
         if samples.subjects is not None:
             arrays["subject"] = samples.subjects
         with replacing(folder / COPY_FOLDER / f"{part}.npz") as scratch, scratch.open("wb") as file:
@@ -115,4 +121,4 @@ def save_split(dataset: Dataset, folder: Path) -> dict[str, Any]:
     assert dataset.train.owners is not None
     path = folder.absolute() / COPY_FOLDER / "split.csv"
     write_csv(path, ("sample", "device"), enumerate(dataset.train.owners.tolist()))
-    return {"training.split": path}
+    return {"training.split": path, "training.device_column": None}

@@ -10,7 +10,7 @@ from typing import Any
 from fedflight._core.errors import FedflightError
 from fedflight._core.search import DEFAULT_GAP
 from fedflight._studies.design.evaluator import Evaluator, OutOfTime, Trial, train_and_score
-from fedflight._studies.design.inputs import Inputs
+from fedflight._studies.design.inputs import Inputs, guessing
 from fedflight._studies.design.space import Candidate, Space, leaner, space_of, stronger
 from fedflight._studies.runner import OnProgress, Runner
 from fedflight._studies.units import Shared, Unit
@@ -31,8 +31,9 @@ _FINALISTS = 3
 
 @dataclass(eq=False)
 class Findings:
-    """`reference` is the cheapest plan of the scenario as it was given. The two controls have each run's accuracy.
+    """`reference` is the cheapest plan of the scenario as it was given. The controls have each run's accuracy.
 
+    For regression, every accuracy in a design is R squared.
     Any of these may be missing when the time limit left the search not `finished`.
     """
 
@@ -42,6 +43,7 @@ class Findings:
     chosen: Trial | None = None
     most_accurate: Trial | None = None
     reference: Trial | None = None
+    guessing: list[float] = field(default_factory=list)
     centralised: list[float] = field(default_factory=list)
     probe_alone: list[float] = field(default_factory=list)
     finished: bool = False
@@ -72,7 +74,7 @@ def explore(
     on_progress: OnProgress | None,
 ) -> Findings:
     """With no `algorithms`, it tries those that suit the kind. `on_progress` counts stages, and is told their names."""
-    space, findings = space_of(inputs), Findings(target, runs)
+    space, findings = space_of(inputs), Findings(target, runs, guessing=guessing(inputs.dataset, seed, runs))
     first, *others = space.rules(algorithms)
     evaluator = Evaluator(inputs, space, runner, seed, runs)
     designer = Designer(space, evaluator, target)
@@ -107,14 +109,16 @@ def explore(
     return findings
 
 
-def score_on_test_set(chosen: Trial, dataset: Dataset, model: UserModel | None, seed: int, runner: Runner) -> float:
-    """The accuracy that `fedflight train` gives for this plan and seed."""
+def score_on_test_set(
+    chosen: Trial, dataset: Dataset, model: UserModel | None, seed: int, runner: Runner
+) -> dict[str, float]:
+    """The metrics that `fedflight train` gives for this plan and seed."""
     shared = {"dataset": Shared(dataset), "model": None if model is None else Shared(model)}
     (outcome,) = runner.run([Unit(train_and_score, chosen.plan_inputs() | shared | {"seed": seed})])
     assert outcome is not None
     if not outcome.ok:
         raise FedflightError(f"The chosen design failed when it was trained on all the data: {outcome.error}")
-    return outcome.value["accuracy"]
+    return outcome.value["metrics"]
 
 
 class Designer:

@@ -12,6 +12,7 @@ from fedflight._core.scenario import Scenario, is_auto
 from fedflight._core.schema import Document
 from fedflight._core.search import bound_under, relative_gap
 from fedflight._core.storage import StrPath
+from fedflight._core.training_settings import DATA_KEYS
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.plan_file import write_plan
 from fedflight._files.scenario_file import read_toml, require_format, validate_scenario
@@ -21,6 +22,7 @@ from fedflight._studies.sweep.grid import Grid, Point
 from fedflight._studies.sweep.settings import MAX_RUNS, SweepSettings
 from fedflight._studies.units import STATUS_OF_ERROR, VERSION, Outcome, Shared, Status, Unit
 from fedflight._training.data.dataset import Dataset
+from fedflight._training.metrics import baseline_of
 from fedflight._training.task import UserModel
 
 SweepSource = StrPath | Mapping[str, Any]
@@ -33,7 +35,8 @@ _LASTING_NAMES: dict[str | Shared, str] = dict.fromkeys(
 
 NOT_RUN: Status = "not run"
 _OF_PLAN = ("objective", "unit", "lower_bound", "gap", "duration_s", "energy_j", "violations")
-_OF_TRAINING = ("accuracy", "loss")
+_OF_CLASSES = ("accuracy", "loss", "balanced_accuracy", "f1", "baseline_accuracy")
+_OF_A_QUANTITY = ("r2", "loss", "rmse", "mae", "baseline_rmse")
 _OF_SEARCH = ("stop_reason", "solve_seconds")
 
 
@@ -75,6 +78,7 @@ class Study:
                 raise InputError("scenario mixes a flying server and a fleet, which do not compare. Sweep each alone.")
         self.objective = " or ".join(sorted(kind.objective for kind in kinds))
         self.unit = kinds.pop().unit
+        self.training_columns = self._training.columns if self._training else ()
 
     def races(self) -> Iterator[Race]:
         for point in self.grid.points():
@@ -153,7 +157,8 @@ def run_trial(
         found["decisions"] = solution.decisions.to_document()
     if dataset is not None:
         score = federation_for(solution, dataset, seed=seed, model=model).final_score()
-        found |= {"accuracy": score.accuracy, "loss": score.loss}
+        found |= {"loss": score.loss, **score.metrics}
+        found |= {f"baseline_{name}": value for name, value in baseline_of(dataset).items()}
     return found
 
 
@@ -167,10 +172,16 @@ class TrainingInputs:
 
     def of(self, scenario: Scenario) -> dict[str, Shared | None]:
         settings, sensed = settings_of(scenario), client_modalities(scenario)
-        source = (settings.data, settings.label, settings.modalities, settings.split, *dict.fromkeys(sensed))
+        source = (*(getattr(settings, key) for key in DATA_KEYS), *dict.fromkeys(sensed))
         if source not in self._datasets:
             self._datasets[source] = Shared(dataset_for(scenario))
         return {"dataset": self._datasets[source], "model": self._model}
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """What runs on these data sets measure."""
+        each = (_OF_CLASSES if shared.value.labels else _OF_A_QUANTITY for shared in self._datasets.values())
+        return tuple(dict.fromkeys(name for names in each for name in names))
 
 
 def collect(study: Study, stored: Callable[[Unit], Outcome | None], plans_folder: Path) -> Iterator[Row]:
@@ -178,7 +189,7 @@ def collect(study: Study, stored: Callable[[Unit], Outcome | None], plans_folder
     measures = (
         *_OF_PLAN,
         *("chosen_rounds",) * study.chooses_rounds,
-        *_OF_TRAINING * study.settings.train,
+        *study.training_columns,
         *_OF_SEARCH,
     )
     in_si = {key: values for key, labels in study.grid.labels.items() if (values := _in_si(key, labels))}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import torch
 from torch import Tensor
 
 from fedflight._core.plugins import load_choice
@@ -85,7 +86,17 @@ class Rule(ABC):
 
     @abstractmethod
     def scores(self, state: Tensors, samples: Samples) -> Tensor:
-        """Logits of shape (sample, class). Each row depends on the state and on its own sample's inputs alone."""
+        """Outputs of shape (sample, output). Each row depends on the state and on its own sample's inputs alone."""
+
+    def sensed(self, samples: Samples) -> Tensor:
+        """Whether each sample has any modality of each view, as (view, sample)."""
+        return torch.stack([torch.from_numpy(samples.have(*view)) for view in self.task.views.values()])
+
+    def joined(self, outputs: Sequence[Tensor], samples: Samples) -> Tensor:
+        """From each view's outputs to one: logits add, and estimates average. A view that a sample lacks has no say."""
+        has = self.sensed(samples)[..., None]
+        total = (torch.stack(list(outputs)) * has).sum(dim=0)
+        return total if self.task.labels else total / has.sum(dim=0)
 
     def learned(self, state: Tensors) -> Tensors:
         """The state without the server's bookkeeping. A lone model keeps its own names, so its module can load it."""

@@ -5,6 +5,8 @@ H'H is symmetric, so only its upper triangle goes. The sums can give samples awa
 
 The result is that of centralised ridge regression on all the samples that were sent, whatever the split and the order
 of visits. Each visit covers the next part of a device's samples, so none counts twice.
+
+A quantity y is the soft label (y, 1 - y), whose "class counts" still add up to the number of samples.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,7 +29,20 @@ _LEAST_RESIDUAL = 1e-2
 class ClosedForm(Rule):
     """The head sits on the MLP's features, or on the embeddings of any other model, which stays as it was built."""
 
+    @property
+    def fits_plain_features(self) -> bool:
+        return self.model_kind == "mlp"
+
+    @property
+    def columns(self) -> int:
+        return len(self.task.labels) or 2
+
     def start(self, probe: Samples | None) -> Tensors:
+        if self.task.gaps and self.fits_plain_features:
+            raise InputError(
+                f'training.algorithm = "closed-form" sums every feature of every sample, and some samples lack '
+                f'{self.task.gaps[0]}. Use "last-lap-refit" or "fedavg", or leave that modality out.'
+            )
         state: Tensors = {}
         for view, network in self.networks.items():
             state |= self.fitted(view, self.own_sums(view, {}, probe))
@@ -49,7 +64,7 @@ class ClosedForm(Rule):
         return {name: tensor.float() for name, tensor in sums.items()}
 
     def blank_reply(self, message: Tensors, round_index: int, view: str) -> Tensors:
-        return blank_sums(self.feature_count(view), len(self.task.labels), torch.float32)
+        return blank_sums(self.feature_count(view), self.columns, torch.float32)
 
     def aggregate(self, state: Tensors, replies: Sequence[Reply], probe: Samples | None) -> Tensors:
         changed = dict(state)
@@ -61,7 +76,7 @@ class ClosedForm(Rule):
         return changed
 
     def scores(self, state: Tensors, samples: Samples) -> Tensor:
-        return torch.stack([self.view_scores(state, view, samples) for view in self.networks]).sum(dim=0)
+        return self.joined([self.view_scores(state, view, samples) for view in self.networks], samples)
 
     def view_scores(self, state: Tensors, view: str, samples: Samples) -> Tensor:
         features = self.features(view, section_of(state, f"model/{view}"), samples)
@@ -92,13 +107,18 @@ class ClosedForm(Rule):
         return inputs if network.kind == "mlp" else network.run(network.initial, inputs)[0]
 
     def own_sums(self, view: str, model: Tensors, samples: Samples | None) -> Tensors:
-        classes = len(self.task.labels)
+        samples = samples and samples.having(*self.task.views[view])
         if not samples:
-            return blank_sums(self.feature_count(view), classes, torch.float64)
-        return sums_of(self.features(view, model, samples), torch.from_numpy(samples.classes), classes)
+            return blank_sums(self.feature_count(view), self.columns, torch.float64)
+        targets = torch.from_numpy(self.task.targets(samples))
+        targets = one_hot(targets, self.columns) if self.task.labels else torch.stack([targets, 1 - targets], dim=1)
+        return sums_of(self.features(view, model, samples), targets)
 
     def fitted(self, view: str, sums: Tensors) -> Tensors:
-        return within(f"sums/{view}", sums) | within(f"head/{view}", solve_ridge(sums, self.task.settings.ridge))
+        head = solve_ridge(sums, self.task.settings.ridge)
+        if not self.task.labels:
+            head = {"weight": head["weight"][:1], "bias": head["bias"][:1], "noise": torch.ones_like(head["noise"])}
+        return within(f"sums/{view}", sums) | within(f"head/{view}", head)
 
 
 def blank_sums(size: int, classes: int, dtype: torch.dtype) -> Tensors:
@@ -106,8 +126,8 @@ def blank_sums(size: int, classes: int, dtype: torch.dtype) -> Tensors:
     return {name: torch.zeros(shape, dtype=dtype) for name, shape in shapes.items()}
 
 
-def sums_of(features: Tensor, classes: Tensor, class_count: int) -> Tensors:
-    features, targets = features.double(), one_hot(classes, class_count).double()
+def sums_of(features: Tensor, targets: Tensor) -> Tensors:
+    features, targets = features.double(), targets.double()
     mean = features.mean(dim=0)
     centred = features - mean
     scatter = _upper(centred.T @ centred)

@@ -20,14 +20,14 @@ from fedflight._training.tensors import Tensors, section_of, weighted_mean, with
 
 
 class FedAvg(Rule):
-    """Each view has a model of its own, and a prediction adds their log-probabilities."""
+    """Each view has a model of its own, and a prediction joins theirs."""
 
     def start(self, probe: Samples | None) -> Tensors:
         state: Tensors = {}
         for view, network in self.networks.items():
             model = network.initial
             if probe and scaling.awaits_scaler(model):
-                model = model | scaling.scaler_of(network.inputs(probe))
+                model = model | scaling.completed_scaler(model, network.inputs(probe))
             state |= within(f"model/{view}", model)
         return state
 
@@ -75,7 +75,7 @@ class FedAvg(Rule):
         each = [
             network.run(self.model(state, view), network.inputs(samples))[1] for view, network in self.networks.items()
         ]
-        return torch.stack(each).sum(dim=0)
+        return self.joined(each, samples)
 
     def _packed(self, trained: Tensors, sent: Tensors, view: str, round_index: int, client: int) -> Tensors:
         weights, bits = scaling.without_scaler(trained), self.task.settings.upload_precision

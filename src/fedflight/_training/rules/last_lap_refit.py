@@ -16,6 +16,10 @@ from fedflight._training.tensors import Tensors, section_of
 class _Refit(ClosedForm):
     """The closed form on the embeddings of the encoder that the server sends."""
 
+    @property
+    def fits_plain_features(self) -> bool:
+        return False
+
     def message(self, state: Tensors, round_index: int, view: str) -> Tensors:
         return section_of(state, f"model/{view}")
 

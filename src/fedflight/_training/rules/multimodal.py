@@ -8,18 +8,19 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import normalize
 
 from fedflight._core.errors import InputError
 from fedflight._training import scaling
 from fedflight._training.data.dataset import Samples
-from fedflight._training.descent import Recipe
+from fedflight._training.descent import Recipe, loss_of
 from fedflight._training.rules._rule import EMBEDDINGS, Job, Reply
 from fedflight._training.rules.fedavg import FedAvg
 from fedflight._training.task import Task, UserModel
 from fedflight._training.tensors import Tensors, section_of, weighted_mean, within
 
 _WEIGHT_DECAY = 0.01
+_STEADY_SIZE = 32
 
 
 class Multimodal(FedAvg):
@@ -39,8 +40,8 @@ class Multimodal(FedAvg):
     def start(self, probe: Samples | None) -> Tensors:
         size, views = sum(self._sizes), len(self.networks)
         decoder = {
-            "weight": torch.zeros(len(self.task.labels), size),
-            "bias": torch.zeros(len(self.task.labels)),
+            "weight": torch.zeros(self.task.outputs, size),
+            "bias": torch.zeros(self.task.outputs),
             "scorer": torch.zeros(size),
             "attention": torch.full((views,), 1 / views),
             "mean": torch.zeros(size),
@@ -78,14 +79,14 @@ class Multimodal(FedAvg):
             section_of(state, "decoder"),
             torch.hstack(list(embeddings.values())),
             torch.hstack(list(features.values())).tanh().mean(dim=0),
-            torch.from_numpy(probe.classes),
+            probe,
             self.recipe(replies[0].visit.round),
         )
         return state | within("decoder", decoder)
 
     def scores(self, state: Tensors, samples: Samples) -> Tensor:
         embeddings = torch.hstack(list(self._encode(state, samples).values()))
-        return self._decode(section_of(state, "decoder"), embeddings)
+        return self._decode(section_of(state, "decoder"), embeddings, samples)
 
     @property
     def _sizes(self) -> list[int]:
@@ -94,10 +95,16 @@ class Multimodal(FedAvg):
     def _encode(self, state: Tensors, samples: Samples) -> Tensors:
         return {view: net.run(self.model(state, view), net.inputs(samples))[0] for view, net in self.networks.items()}
 
-    def _decode(self, decoder: Mapping[str, Tensor], embeddings: Tensor) -> Tensor:
-        """Attention scales each modality's part of the concatenation (2)."""
-        gains = (decoder["attention"] * len(self.networks)).repeat_interleave(torch.tensor(self._sizes))
-        return (embeddings - decoder["mean"]) @ (decoder["weight"] * gains / decoder["deviation"]).T + decoder["bias"]
+    def _decode(self, decoder: Mapping[str, Tensor], embeddings: Tensor, samples: Samples) -> Tensor:
+        """Attention scales each modality's part of the concatenation (2). Those that a sample has share all of it."""
+        sizes, centred = torch.tensor(self._sizes), embeddings - decoder["mean"]
+        if self.task.gaps:
+            has = self.sensed(samples).T
+            centred = centred * (has / (has * decoder["attention"]).sum(dim=1, keepdim=True)).repeat_interleave(
+                sizes, 1
+            )
+        gains = (decoder["attention"] * len(self.networks)).repeat_interleave(sizes)
+        return centred @ (decoder["weight"] * gains / decoder["deviation"]).T + decoder["bias"]
 
     def _attention(self, scorer: Tensor, summary: Tensor) -> Tensor:
         """(4), where f is linear in a summary of the features z that a modality's averaged encoder gives.
@@ -108,7 +115,7 @@ class Multimodal(FedAvg):
         return torch.stack([weights @ normalize(own, dim=0) for weights, own in parts]).softmax(dim=0)
 
     def _train_decoder(
-        self, decoder: Tensors, embeddings: Tensor, summary: Tensor, classes: Tensor, recipe: Recipe
+        self, decoder: Tensors, embeddings: Tensor, summary: Tensor, probe: Samples, recipe: Recipe
     ) -> Tensors:
         """Full-batch steps on the decoder and the attention together."""
         deviation, mean = torch.std_mean(embeddings, dim=0)
@@ -116,13 +123,16 @@ class Multimodal(FedAvg):
         decoder = decoder | {"mean": mean, "deviation": deviation + 0.1 * deviation.mean() + 1e-6}
         trained = {name: decoder[name].clone().requires_grad_() for name in ("weight", "bias", "scorer")}
         velocities = [torch.zeros_like(tensor) for tensor in trained.values()]
+        targets = torch.from_numpy(self.task.targets(probe))
+        # A squared error's curvature grows with the number of embeddings, and would outrun a fixed rate.
+        rate = recipe.learning_rate * (1 if self.task.labels else min(1, _STEADY_SIZE / len(mean)))
         for _ in range(self.task.base_steps):
             current = decoder | trained | {"attention": self._attention(trained["scorer"], summary)}
-            loss = cross_entropy(self._decode(current, embeddings), classes)
+            loss = loss_of(self._decode(current, embeddings, probe), targets)
             gradients = torch.autograd.grad(loss, list(trained.values()))
             for tensor, velocity, gradient in zip(trained.values(), velocities, gradients, strict=True):
                 velocity.mul_(recipe.momentum).add_(gradient + _WEIGHT_DECAY * tensor.detach())
-                tensor.detach().sub_(velocity, alpha=recipe.learning_rate)
+                tensor.detach().sub_(velocity, alpha=rate)
         learned = {name: tensor.detach() for name, tensor in trained.items()}
         return decoder | learned | {"attention": self._attention(learned["scorer"], summary)}
 
