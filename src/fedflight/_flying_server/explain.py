@@ -48,6 +48,7 @@ def timeline(outcome: Evaluation) -> Timeline:
         flights=(Flight("uav", problem.aircraft, trajectory, outcome.battery_j),),
         origin=problem.scenario.mission.origin,
         airspace=problem.scenario.airspace,
+        terrain=problem.scenario.terrain,
     )
 
 

@@ -43,6 +43,8 @@ class FlyingServer(Kind[Problem, Decisions]):
             "radio.fading.outage": (radio.outage, "links that do not fade"),
             "radio.access": (radio.access != "shared", "one shared band"),
             "wind": (scenario.wind and scenario.wind.speed_mps, "still air"),
+            "terrain": (scenario.terrain, "flat ground"),
+            "devices.height": (any(scenario.devices.each("height_m")), "antennas on the ground"),
             "airspace.no_fly": (airspace.no_fly, "open airspace"),
             "airspace.fence": (airspace.fence, "open airspace"),
             "uav.autopilot": (real_autopilot(scenario.uav.autopilot), 'an "ideal" one, which changes speed at once'),

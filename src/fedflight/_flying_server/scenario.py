@@ -19,6 +19,7 @@ from fedflight._core.schema import (
     Frequency,
     KeyFaultError,
     Length,
+    LengthOrZero,
     NonNegative,
     Number,
     PerRound,
@@ -34,6 +35,7 @@ from fedflight._physics.airspace import AirspaceTable
 from fedflight._physics.autopilot import AutopilotChoice
 from fedflight._physics.propulsion import PropulsionChoice, require_charge, require_flyable
 from fedflight._physics.radio import RadioTable
+from fedflight._physics.terrain import Terrain
 
 # None stands for "best": the planner chooses each leg's airspeed.
 SpeedOrBest = Annotated[
@@ -152,6 +154,7 @@ class Device(Site):
     min_data_bits: DataSize | None = None
     max_data_bits: DataSize | None = None
     cycles_per_bit: Positive | None = None
+    height_m: LengthOrZero | None = None
 
 
 class Devices(SiteTable[Device]):
@@ -161,6 +164,7 @@ class Devices(SiteTable[Device]):
     max_power_w: Power | None = None
     cpu_hz: Frequency | None = None
     capacitance: NonNegative = 1e-28
+    height_m: LengthOrZero | None = None
 
 
 class FlyingServerScenario(Scenario):
@@ -171,6 +175,7 @@ class FlyingServerScenario(Scenario):
     learning: Learning
     devices: Devices
     wind: Wind | None = None
+    terrain: Terrain | None = None
     airspace: AirspaceTable = Field(default_factory=AirspaceTable)
 
     @model_validator(mode="after")

@@ -81,6 +81,7 @@ class AirspaceTable(Table):
     no_fly: tuple[Zone, ...] = ()
     fence: Corners | None = None
     margin_m: LengthOrZero = 0.0
+    ceiling_m: Length | None = None
     extent: Corners | None = None
     cleared: tuple[ClearedZone, ...] | None = None
 

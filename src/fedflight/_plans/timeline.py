@@ -6,6 +6,7 @@ from fedflight._core.arrays import Array, IntArray
 from fedflight._core.places import Origin
 from fedflight._physics.aircraft import Aircraft
 from fedflight._physics.airspace import AirspaceTable
+from fedflight._physics.terrain import Terrain
 from fedflight._physics.trajectory import Trajectory
 
 
@@ -66,3 +67,4 @@ class Timeline:
     flights: tuple[Flight, ...] = ()
     origin: Origin | None = None
     airspace: AirspaceTable = field(default_factory=AirspaceTable)
+    terrain: Terrain | None = None
