@@ -23,14 +23,14 @@ def site_file(folder: Path, devices: int) -> Path:
 
 
 def measure(job: str, work: Callable[..., object], *arguments: object, **options: object) -> None:
-    began = time.perf_counter()
+    began = time.process_time()
     work(*arguments, **options)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"| {job} | {time.perf_counter() - began:.2f} | {peak_mb:.0f} |")
+    print(f"| {job} | {time.process_time() - began:.2f} | {peak_mb:.0f} |")
 
 
 def main(folder: Path) -> None:
-    print("| Job | Seconds | Peak MB of the process so far |\n|---|---|---|")
+    print("| Job | CPU seconds | Peak MB of the process so far |\n|---|---|---|")
     sites = site_file(folder, MOST_DEVICES)
     measure(f"init from a CSV of {MOST_DEVICES} devices", fedflight.init, "flying-server", folder / "most.toml", sites)
     scenario = fedflight.init("flying-server", folder / "s.toml", site_file(folder, DEVICES))

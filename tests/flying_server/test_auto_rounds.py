@@ -170,7 +170,7 @@ def test_auto_is_never_refuted_where_a_count_has_a_plan(seed):
 
 def test_a_time_limit_or_an_interrupt_keeps_the_best_trial():
     hurried = fedflight.plan(site({"devices.max_power": "20 dBm"}), time_limit_s=1e-3)
-    assert hurried.feasible and "that count alone" in hurried.notes[0]
+    assert hurried.feasible and "the fewest that the proofs allow" in hurried.notes[0]
 
     def interrupt(progress):
         if progress.stage == "trying 9 rounds":

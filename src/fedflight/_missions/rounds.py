@@ -86,10 +86,11 @@ class RoundsChoice:
     @property
     def notes(self) -> list[str]:
         count, tried = self._best.count, sorted(self._trials)
-        among = f"{len(tried)} counts from {tried[0]} to {tried[-1]}" if len(tried) > 1 else "that count alone"
+        how = f"by quick trials of {len(tried)} counts from {tried[0]} to {tried[-1]}"
         notes = [
-            f'mission.rounds = "auto" chose {counted(count, "round")}, by quick trials of {among}'
-            f"{', which were cut short' * self._was_cut_short}. The bound and the gap hold for that count only."
+            f'mission.rounds = "auto" chose {counted(count, "round")}, '
+            f"{how if len(tried) > 1 else 'the fewest that the proofs allow'}"
+            f"{'; the trials were cut short' * self._was_cut_short}. The bound and the gap hold for that count only."
         ]
         if self._scenario.training:
             notes.append(
