@@ -1,10 +1,11 @@
-"""A fleet's scenario as arrays: the part that both clocks share."""
+"""A fleet's scenario as arrays, and what is told of it: the part that both clocks share."""
 
 import numpy as np
 
-from fedflight._core.arrays import Array
+from fedflight._core.arrays import Array, BoolArray
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._physics.link import Link
+from fedflight._plans.explanation import Landmarks, counted
 from fedflight._plans.timeline import Client, Round
 
 
@@ -48,6 +49,17 @@ class Fleet:
     def each(self, name: str) -> Array:
         return np.array(self.scenario.uavs.each(name), dtype=float)
 
+    def describe(self) -> str:
+        uavs, targets = counted(self.uavs, "UAV"), counted(self.targets, "target")
+        return f"{uavs} and {targets}, over {counted(self.rounds, 'round')}."
+
+    def landmarks(self) -> tuple[Landmarks, ...]:
+        return (
+            Landmarks("target", "target", self.targets_m),
+            Landmarks("home", "client", np.unique(self.homes_m, axis=0)),
+            Landmarks("base", "base", self.base_m[None]),
+        )
+
     def clients(self) -> tuple[Client, ...]:
         return tuple(map(Client, self.ids, self.homes_m, self.scenario.uavs.each("modality")))
 
@@ -66,3 +78,9 @@ class Fleet:
             )
             for samples, time, energy in zip(self.samples, end_s, energy_j, strict=True)
         )
+
+
+def holds_up(is_last: BoolArray, cannot_hurry: BoolArray) -> BoolArray:
+    """(round, UAV). A UAV that eases off may end with the round too, but only one that cannot hurry holds it up."""
+    is_stuck = is_last & cannot_hurry
+    return np.where(is_stuck.any(axis=1, keepdims=True), is_stuck, is_last)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedflight._core import units
 from fedflight._core.verdict import BINDING_SLACK
-from fedflight._fleet import overview
+from fedflight._fleet.fleet import holds_up
 from fedflight._fleet.link_clock.evaluate import Evaluation
 from fedflight._fleet.link_clock.plan import Decisions
 from fedflight._fleet.link_clock.problem import Problem
@@ -33,13 +33,13 @@ def explain(outcome: Evaluation) -> Explanation:
     paths_m = np.unique(decisions.positions_m.reshape(-1, *decisions.positions_m.shape[2:]), axis=0)
     return Explanation(
         title="Fleet on the link clock",
-        subtitle=overview.describe(problem),
+        subtitle=problem.describe(),
         facts={
             "latency": units.format_quantity(outcome.latency_s, units.TIME),
             "longest round": units.format_quantity(outcome.round_s.max(), units.TIME),
             "radio and CPU energy": units.format_quantity(outcome.spent_j.sum(), units.ENERGY),
         },
-        landmarks=overview.landmarks(problem),
+        landmarks=problem.landmarks(),
         sketched_paths_m=tuple(paths_m),
         map_note="Each UAV senses from its home, and flies its path while it uploads. Every round starts at home.",
         schedule=_schedule(problem, decisions, outcome),
@@ -75,7 +75,7 @@ def _schedule(problem: Problem, decisions: Decisions, outcome: Evaluation) -> Sc
         decisions.uplink_power_w.min(axis=2) >= nearly * problem.max_power_w
     )
     is_last = slack_s <= BINDING_SLACK * outcome.round_s[:, None]
-    return Schedule(problem.ids, tuple(phases), overview.holds_up(is_last, is_drained | is_flat_out))
+    return Schedule(problem.ids, tuple(phases), holds_up(is_last, is_drained | is_flat_out))
 
 
 def _caveats(problem: Problem, decisions: Decisions, outcome: Evaluation) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 from fedflight._core import units
 from fedflight._core.arrays import Array
 from fedflight._core.verdict import BINDING_SLACK
-from fedflight._fleet import overview
+from fedflight._fleet.fleet import holds_up
 from fedflight._fleet.mission_clock.evaluate import Evaluation
 from fedflight._fleet.mission_clock.problem import Problem
 from fedflight._physics.trajectory import Activity, Trajectory
@@ -69,17 +69,18 @@ def explain(outcome: Evaluation) -> Explanation:
         facts["targets never sensed"] = f"{unsensed} of {problem.targets}"
     return Explanation(
         title="Fleet mission",
-        subtitle=overview.describe(problem),
+        subtitle=problem.describe(),
         facts=facts,
-        landmarks=overview.landmarks(problem),
+        landmarks=problem.landmarks(),
         map_note="Each UAV senses over a target, may fly toward the base while it uploads, and ends at its home.",
         schedule=_schedule(problem, outcome),
         energy=EnergyAccount(
             problem.ids, outcome.energy_parts_j(), limit_j=problem.usable_battery_j, limit_name="usable battery"
         ),
         caveats=(
-            "The closest approach is between whole paths, from pad to pad, so it holds whoever runs late."
-            + " With an ideal autopilot, paths are not planned to keep apart." * (not problem.has_autopilot.any()),
+            "A UAV that runs late keeps its distance, but its mission does not wait for the base or its download."
+            if problem.has_autopilot.any()
+            else "Ideal UAVs are not planned to keep apart. The closest approach is that of their whole paths.",
             *field_caveats(
                 fades=problem.radio.outage is not None,
                 climbs=problem.scenario.mission.takeoff_and_landing,
@@ -95,4 +96,4 @@ def _schedule(problem: Problem, outcome: Evaluation) -> Schedule:
     is_drained = outcome.battery_j >= nearly * problem.usable_battery_j
     is_flat_out = outcome.fastest_mps >= nearly * problem.max_speed_mps
     phases = tuple(Phase(name, *span_s) for name, span_s in outcome.phases_s().items())
-    return Schedule(problem.ids, phases, overview.holds_up(is_last, is_drained | is_flat_out))
+    return Schedule(problem.ids, phases, holds_up(is_last, is_drained | is_flat_out))

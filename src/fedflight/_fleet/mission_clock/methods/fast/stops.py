@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -108,19 +109,12 @@ class StoppingLegBuilder(LegBuilder):
         elif lane.is_clear(way_m[:-1], way_m[1:]).all():
             choices = [(self._vertices(uav, way_m, 1, hold_s), 1)]
         else:
-            choices = list(
-                self._round_obstacles(
-                    lambda *ends_m: self._way_m(uav, *ends_m), lane.nearest_open, uav, start_m, turn_m, hold_s, end_m
-                )
-            )
+            way_between = partial(self._way_m, uav)
+            choices = list(self._round_obstacles(way_between, lane.nearest_open, uav, start_m, turn_m, hold_s, end_m))
         choices = [self._stopped_where_near(uav, leg) for leg in choices if _has_room_to_turn(leg)]
         times_s = [self._alone_s(round_, uav, leg) for leg in choices]
-        direct_s = self._alone_s(round_, uav, (direct[0].copy(), direct[1]))
-        return (
-            choices[np.argmin(times_s)]
-            if min(times_s, default=math.inf) < direct_s - PARAMETERS.least_saving_s
-            else None
-        )
+        to_beat_s = self._alone_s(round_, uav, (direct[0].copy(), direct[1])) - PARAMETERS.least_saving_s
+        return choices[np.argmin(times_s)] if min(times_s, default=math.inf) < to_beat_s else None
 
     def _without_idle_dashes(self, uav: int, legs: list[Leg], direct: list[Leg], events: EventTimes) -> list[Leg]:
         """Each leg gives way to the direct one if neither the base nor the mission's end then waits for this UAV."""
