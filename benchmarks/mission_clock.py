@@ -17,6 +17,8 @@ ROWS = (
     ("tight-20", 20),
     ("unequal", 20),
     ("wind and zones", 20),
+    ("ArduPilot, 20 altitudes", 20),
+    ("ArduPilot, 4 altitudes", 20),
     ("equal", 200),
     ("equal, short of energy", 200),
     ("unequal", 200),
@@ -50,6 +52,13 @@ def scenario(name: str, uavs: int) -> dict:
         ]
     elif name == "equal, short of energy":
         document["uavs"]["battery"] = "10 Wh"
+    elif name.startswith("ArduPilot"):
+        levels = int(name.split()[1])
+        document["mission"]["takeoff_and_landing"] = False
+        document["uavs"] |= {"autopilot": "ardupilot", "sites": []}
+        for number in range(uavs):
+            pad = {"x": 2000, "y": 15 * (number - uavs / 2)}
+            document["uavs"]["sites"].append(pad | {"altitude": f"{120 - 5 * (number % levels)} m"})
     elif name == "wind and zones":
         document["wind"] = {"speed": "5 m/s", "from": "NW"}
         zones = [{"centre": {"x": x, "y": y}, "radius": "30 m"} for x, y in ((1500, -100), (1450, 90), (1700, 0))]

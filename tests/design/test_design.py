@@ -231,3 +231,14 @@ def test_a_fleet_gets_the_shortest_mission_and_hears_if_its_probe_set_would_do(t
     assert "with no flight at all" in str(found)
     history = fedflight.train(tmp_path / "plan.json", controls=False)
     assert (history.accuracy[-1], history.record.payload_note) == (found.test_accuracy, None)
+
+
+def test_a_fleet_that_must_sense_every_target_gets_the_rounds_for_that(tmp_path):
+    document = fleet()
+    uavs = document["uavs"]["sites"]
+    document["mission"]["cover_targets"], document["uavs"]["autopilot"] = True, "ardupilot"
+    document["targets"]["sites"] = [{"x": 40.0 * number, "y": 150.0} for number in range(3 * len(uavs))]
+    for number, uav in enumerate(uavs):
+        uav |= {"x": 20.0 * number, "y": 0.0, "altitude": f"{60 + 10 * number} m"}
+    found = fedflight.design(document, tmp_path, accuracy=0.5, data=waves(), algorithms=["closed-form"], **QUICK)
+    assert found.plan.feasible and found.plan.scenario.mission.rounds == 3

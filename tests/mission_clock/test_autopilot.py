@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 import pytest
 from pyproj import Proj
-from support import flight_referee
+from support import CASES, flight_referee
 from support.checking import check
 from support.mission_scenarios import fleet_at, piloted_scenario, with_batteries, written_plan
 from support.mission_simulator import fly as simulate_radio
@@ -232,3 +232,8 @@ def test_a_target_in_a_zone_cannot_be_covered():
 def test_cover_targets_is_stored_only_when_it_is_set():
     assert "cover_targets" not in piloted(*ROW, mission__cover_targets=False).to_document()["mission"]
     assert piloted(*ROW, mission__cover_targets=True).to_document()["mission"]["cover_targets"]
+
+
+def test_cover_targets_is_refused_on_the_link_clock():
+    with pytest.raises(InputError, match="cover_targets = true belongs to the mission clock"):
+        fedflight.load_scenario(CASES / "fleet" / "tiny-3.toml", {"mission.cover_targets": True})

@@ -312,7 +312,9 @@ class FleetSpace(Space):
         return max(64, self._inputs.scenario.mission.rounds)
 
     def _opening_rounds(self, candidate: Candidate) -> list[int]:
-        return [1]
+        scenario = self._inputs.scenario
+        assert isinstance(scenario, FleetScenario)
+        return [math.ceil(len(scenario.targets) / len(scenario.uavs)) if scenario.mission.cover_targets else 1]
 
     def _write(self, document: Document, candidate: Candidate) -> None:
         _set_for_each(document["uavs"], document["uavs"]["sites"], "samples", self._samples(candidate).tolist())
