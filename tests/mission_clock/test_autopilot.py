@@ -24,11 +24,12 @@ METRES = Proj(proj="aeqd", lat_0=46.2, lon_0=7.3, ellps="WGS84")
 
 
 def piloted(pads, targets, rounds=2, altitudes=None, **keys):
-    """ArduPilot at 10 m/s, with small models unless `keys` say otherwise."""
+    """ArduPilot at 10 m/s in level flight, with small models unless `keys` say otherwise."""
     document = fleet_at(pads, targets, rounds)
     for site, altitude in zip(document["uavs"]["sites"], altitudes or (), strict=False):
         site["altitude"] = f"{altitude} m"
     document["uavs"] |= {"autopilot": "ardupilot", "max_speed": "10 m/s", "battery": "500 Wh"}
+    document["mission"]["takeoff_and_landing"] = False
     document["learning"] |= {"model_size": "2 Mb", "embedding_size": "0 Mb"}
     return fedflight.load_scenario(
         fedflight.load_scenario(document), {key.replace("__", "."): value for key, value in keys.items()}
