@@ -150,6 +150,13 @@ def test_a_label_typed_another_way_is_the_same_class(load):
     assert 'label reads "WET" as "wet"' in data.reading
 
 
+def test_a_label_that_occurs_once_is_warned_of_and_never_held_out(load, caplog):
+    row = int(load(CLEAN).test_rows[0])
+    data = load(CLEAN | {"label": changed(cycled("ok", "worn"), {row: "worn."})})
+    assert data.labels == ("ok", "worn", "worn.") and row not in data.test_rows
+    assert f"may be a slip, and is a class of its own: 1 of 60 rows, first row {row + 2}" in caplog.text
+
+
 def test_y_is_the_label_only_where_it_is_no_axis(load):
     axes = {"x": A, "y": cycled(1, 2, 3, 4), "z": B, "activity": cycled("walk", "sit")}
     with pytest.raises(InputError, match=r"beside x and z.*training\.label"):

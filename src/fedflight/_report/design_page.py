@@ -8,7 +8,7 @@ from typing import Any
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fedflight._missions.kinds import AnyKind
 from fedflight._missions.solution import Solution
@@ -212,6 +212,7 @@ class TradeOff:
             axes.set(xlabel=f"{words.kind.objective} ({self._unit})", ylabel=f"validation {words.title}")
             if words.metric == "accuracy":
                 axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.xaxis.set_major_locator(MaxNLocator(4))  # Near costs need long labels.
             axes.grid()
             charts.legend_below(figure)
             return charts.inline_svg(figure, f"Validation {words.title} against {words.kind.objective}")

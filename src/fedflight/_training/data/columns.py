@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ class Coded:
     def is_one_hot(self) -> bool:
         return self.values.dtype == bool
 
-    @property
+    @cached_property
     def is_missing(self) -> BoolArray:
         return np.asarray(~self.values.any(axis=1) if self.is_one_hot else np.isnan(self.values[:, 0]))
 
@@ -68,6 +69,7 @@ class Columns:
         header = self.tables[0].header
         self.written = {name: header[column] or f"column {column + 1}" for name, column in self.indices[0].items()}
         self.remarks = [remark for table in self.tables for remark in table.remarks]
+        self._last_read: dict[str, list[str]] = {}
 
     def __len__(self) -> int:
         return sum(map(len, self.tables))
@@ -93,7 +95,10 @@ class Columns:
         return found[0]
 
     def cells(self, name: str) -> list[str]:
-        return [cell for _, table, column in self._parts(name) for cell in table.column(column)]
+        """The last column that was asked for is kept, since splitting it off takes a pass over every row."""
+        if name not in self._last_read:
+            self._last_read = {name: [cell for _, table, column in self._parts(name) for cell in table.column(column)]}
+        return self._last_read[name]
 
     def numbers(self, name: str, cells: Sequence[str] | None = None) -> Array:
         """With NaN for a blank. `cells` stand in for the column's own."""
@@ -102,7 +107,7 @@ class Columns:
             own = cells[start : start + len(table)] if cells else None
             # The table's quick reader passes over a column that starts with blanks, as a missing modality's may.
             if own is None and all(is_blank(table.cell(row, column)) for row in range(min(len(table), TELLING_ROWS))):
-                own = table.column(column)
+                own = self.cells(name)[start : start + len(table)]
             with blaming(path):
                 parts.append(table.numbers(column) if own is None else _numbers_in(own, table, column))
             start += len(table)
@@ -120,7 +125,7 @@ class Columns:
             values = self.quantities(name)
             return values, ~np.isnan(values)
         words = np.array(self._as_usually_spelt(name, cells))
-        return words, ~np.isin(np.strings.lower(words), _NO_WORD)
+        return words, ~np.isin(words, [cell for cell in set(cells) if cell.lower() in _NO_WORD])
 
     def coded(self, name: str, is_training: BoolArray) -> Coded | str:
         """The column as inputs, or else why it cannot be any. Its categories are those of the training rows."""

@@ -62,7 +62,7 @@ class SampleTable:
         if self._claims("subject", "subjects"):
             arrays["subject"], is_known = columns.categories("subject")
             columns.refuse("subject", is_kept & ~is_known, "has no value. Fill it in, or drop the row.")
-        is_test = self._test_rows(arrays.get("subject"), is_kept)
+        is_test = self._test_rows(labels, arrays.get("subject"), is_kept)
         inputs = self._inputs(modalities, is_kept & ~is_test)
         is_kept &= self._rows_with_inputs(inputs, is_kept)
         self._warn_of_leaks(inputs, labels, is_kept)
@@ -117,7 +117,17 @@ class SampleTable:
             columns.remarks.append(f"rows with no label are left out: {columns.count(~is_known)}")
         if self.settings.task is None and labels.dtype.kind == "f":
             self._doubt_classes(labels, is_known)
+        if not self.settings.is_regression and len(labels) >= TELLING_ROWS:
+            self._warn_of_lone_classes(labels, is_known)
         return labels, is_known
+
+    def _warn_of_lone_classes(self, labels: NDArray[Any], is_known: BoolArray) -> None:
+        names, counts = np.unique(labels[is_known], return_counts=True)
+        if len(lone := names[counts == 1]):
+            rows = self.columns.count(np.isin(labels, lone))
+            self.columns.remarks.append(
+                f"a label that occurs only once may be a slip, and is a class of its own: {rows}"
+            )
 
     def _doubt_classes(self, labels: Array, is_known: BoolArray) -> None:
         """Classes are few, or numbered from 0 or 1. Other numbers may be a quantity, which only the user can say."""
@@ -134,17 +144,23 @@ class SampleTable:
             raise InputError(f"{self.source}: {doubt}, which look like a quantity. {remedy}.")
         self.columns.remarks.append(f"{doubt}, which are learnt as classes. {remedy}")
 
-    def _test_rows(self, subjects: NDArray[Any] | None, is_kept: BoolArray) -> BoolArray:
-        """With no second file or `split` column they are a fixed share, chosen with no regard to labels or seed."""
+    def _test_rows(self, labels: NDArray[Any], subjects: NDArray[Any] | None, is_kept: BoolArray) -> BoolArray:
+        """With no second file or `split` column they are a fixed share, whatever the seed is."""
         columns = self.columns
         if len(columns.tables) > 1:
             return np.arange(len(columns)) >= len(columns.tables[0])
         if self._claims("split", "test rows"):
             parts = np.strings.lower(columns.cells("split"))
-            columns.refuse("split", is_kept & ~np.isin(parts, ("train", "test")), "is unknown. Write train or test.")
+            columns.refuse(
+                "split",
+                is_kept & ~np.isin(parts, ("train", "test")),
+                "is unknown. Write train or test, or list the column in training.ignore.",
+            )
             return parts == "test"
         is_test = np.zeros(len(columns), dtype=bool)
         is_test[is_kept] = held_out(int(is_kept.sum()), None if subjects is None else subjects[is_kept], _TEST_SHARE, 0)
+        if subjects is None and not self.settings.is_regression:
+            is_test &= np.isin(labels, np.unique(labels[is_kept & ~is_test]))  # A rare class must not be all held out.
         return is_test
 
     def _inputs(self, modalities: Sequence[str] | None, is_train: BoolArray) -> dict[str, dict[str, Coded]]:
@@ -226,6 +242,8 @@ class SampleTable:
     def _filled(self, own: dict[str, Coded], is_train: BoolArray, is_kept: BoolArray, may_lack: bool) -> Array:
         """A missing cell gets the mean of its column's training rows. A row that lacks the whole modality is NaN."""
         values = np.hstack([coded.values for coded in own.values()], dtype=float)
+        if not any(coded.is_missing.any() for coded in own.values()):
+            return values
         is_absent = np.all([coded.is_missing for coded in own.values()], axis=0) & may_lack
         is_gap = np.isnan(values) & (is_kept & ~is_absent)[:, None]
         if is_gap.any():
