@@ -64,7 +64,7 @@ def test_gpx_gives_waypoints_and_a_track_only_when_asked(tmp_path):
     "text",
     [
         "LATITUDE,Lng\n46.5,-117.25",
-        "note,elevation,lat_error,lon_error,Latitude (deg),Longitude [°]\nn,800,3,4,46.5,-117.25",
+        "note,accuracy,lat_error,lon_error,Latitude (deg),Longitude [°]\nn,800,3,4,46.5,-117.25",
         "lat_dd,Longitude (W)\n46.5,117.25",
         "lat;lon\n46,500;-117,250",
         "lat,lon\n46.5° N,W 117.25",
@@ -159,6 +159,7 @@ def test_columns_override_defaults(tmp_path):
         "reserve": 0.25,
         "samples": 400,
         "cpu": "2 GHz",
+        "elevation": "812.00 m",
     }
     assert read(saved(tmp_path / "a.csv", text), Uav) == [{"x": 0, "y": 0} | own]
 

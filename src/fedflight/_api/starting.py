@@ -8,6 +8,7 @@ from pathlib import Path
 from fedflight._core.errors import Infeasible, InputError, NoPlanFound, blaming
 from fedflight._core.scenario import Scenario
 from fedflight._core.storage import StrPath, write_text
+from fedflight._export.spot_heights import rising_ground
 from fedflight._files.scenario_file import RawScenario
 from fedflight._files.sites.source import Source
 from fedflight._files.starters.starter import starter_for
@@ -55,6 +56,8 @@ def init(
         outputs.claim(path, unedited)
         write_text(path, text)
         outputs.warnings += _warnings(scenario, batteries)
+        if fault := rising_ground(scenario):
+            outputs.warnings.append(f"No mission can be exported yet: {fault}")
     return scenario
 
 

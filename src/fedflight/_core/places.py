@@ -1,6 +1,7 @@
 """Places in local metres, and tables of sites that override their table's defaults."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from fedflight._core.arrays import Array
 from fedflight._core.limits import MAX_COORDINATE_M, MAX_SITES
-from fedflight._core.schema import KeyFaultError, Number, Table, file_key
+from fedflight._core.schema import Elevation, KeyFaultError, Number, Table, file_key
 
 Coordinate = Annotated[Number, Field(ge=-MAX_COORDINATE_M, le=MAX_COORDINATE_M)]
 
@@ -38,8 +39,20 @@ class Place(Table):
         return np.array([self.x, self.y])
 
 
-class Site(Place):
+class Spot(Place):
+    """A place that may have the elevation of its ground, above the sea."""
+
+    elevation_m: Elevation | None = None
+
+
+class Site(Spot):
     id: Name
+
+
+def elevation_at_m(spot: Spot, sites: Iterable[Spot]) -> float | None:
+    """The spot's own elevation, or else that of the nearest site that has one."""
+    known = [site for site in (spot, *sites) if site.elevation_m is not None]
+    return min(known, key=lambda site: math.hypot(site.x - spot.x, site.y - spot.y), default=spot).elevation_m
 
 
 SiteT = TypeVar("SiteT", bound=Site)

@@ -73,12 +73,12 @@ class Table(BaseModel):
         return self.model_dump(mode="json", by_alias=True, exclude_none=True, serialize_as_any=False)
 
 
-def quantity(dimension: units.Dimension, *, zero: bool = False) -> GetPydanticSchema:
-    """Marks a float that files write with a unit. It must be positive, or also zero if `zero`."""
+def quantity(dimension: units.Dimension, *, zero: bool = False, signed: bool = False) -> GetPydanticSchema:
+    """Marks a float that files write with a unit. Unless `signed`, it is positive, or also zero if `zero`."""
 
     def parse(value: object) -> float:
         si = units.parse_quantity(value, dimension)
-        if si < 0 or (si == 0 and not zero):
+        if not signed and (si < 0 or (si == 0 and not zero)):
             raise ValueError(f"must be {'zero or more' if zero else 'above zero'}. Write it like {dimension.example}.")
         return si
 
@@ -107,6 +107,7 @@ def _lower_case(value: object) -> object:
 
 Length = Annotated[float, quantity(units.LENGTH)]
 LengthOrZero = Annotated[float, quantity(units.LENGTH, zero=True)]
+Elevation = Annotated[float, quantity(units.LENGTH, signed=True)]
 Speed = Annotated[float, quantity(units.SPEED)]
 SpeedOrZero = Annotated[float, quantity(units.SPEED, zero=True)]
 Duration = Annotated[float, quantity(units.TIME)]

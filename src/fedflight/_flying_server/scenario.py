@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, ValidationError, WrapValidator, model_validator
 
 from fedflight._core.limits import MAX_ROUNDS
-from fedflight._core.places import Place, Site, SiteTable
+from fedflight._core.places import Site, SiteTable, Spot
 from fedflight._core.scenario import MissionTable, Rounds, Scenario, is_auto
 from fedflight._core.schema import (
     AnyCase,
@@ -55,8 +55,8 @@ def _count_or_auto(value: object, parse_count: Callable[[object], int]) -> int |
 
 class Mission(MissionTable):
     rounds: Annotated[Rounds | Literal["auto"], WrapValidator(_count_or_auto)]  # type: ignore[assignment]
-    start: Place
-    end: Place
+    start: Spot
+    end: Spot
     max_duration_s: Duration | None = None
     charge_idle_hover: bool = True
 

@@ -64,6 +64,11 @@ class Layer:
         return shapely.get_coordinates(self.shapes)
 
     @property
+    def z(self) -> Array:
+        """The third coordinate of each corner. It is not a number where there is none."""
+        return shapely.get_coordinates(self.shapes, include_z=True)[:, 2]
+
+    @property
     def kinds(self) -> list[str | None]:
         return [None if shape is None else shape.geom_type for shape in self.shapes]
 

@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+import numpy as np
 import shapely
 from shapely.errors import ShapelyError
 
@@ -169,7 +170,9 @@ def _placemark(number: int, mark: Element) -> Feature:
 def _shapes(mark: Element) -> Iterator[shapely.Geometry]:
     for point in mark.iterfind(".//{*}Point"):
         (position,) = _positions(point)
-        yield shapely.Point(position)
+        # In any other mode, the third coordinate is measured from the ground, or means nothing.
+        is_absolute = _text(point, "altitudeMode") == "absolute"
+        yield shapely.Point(*position, *map(float, _text(point, "coordinates").split(",")[2:] * is_absolute))
     for model in mark.iterfind(".//{*}Model/{*}Location"):
         yield shapely.Point(float(_text(model, "longitude")), float(_text(model, "latitude")))
     bounding = {*mark.iterfind(".//{*}outerBoundaryIs/{*}LinearRing"), *mark.iterfind(".//{*}innerBoundaryIs/*")}
@@ -199,7 +202,8 @@ def _positions(geometry: Element) -> list[tuple[float, float]]:
 def _gpx_point(number: int, point: Element) -> Feature:
     lat, lon = point.get("lat", ""), point.get("lon", "")
     try:
-        return Feature(number, shapely.Point(float(lon), float(lat)), {"name": _text(point, "name")})
+        attributes = {tag: _text(point, tag) for tag in ("name", "ele")}
+        return Feature(number, shapely.Point(float(lon), float(lat)), attributes)
     except ValueError:
         raise InputError(f'feature {number}: lat="{lat}" lon="{lon}" are not degrees. Write them like 46.78.') from None
 
@@ -272,11 +276,13 @@ def _read_layer(copy: Path, layer: str, name: str, most: int) -> Layer:
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
-        with warnings.catch_warnings(action="ignore"):  # Of heights and measures, which are dropped on purpose.
+        with warnings.catch_warnings(action="ignore"):  # Of measures, which are dropped on purpose.
             about, _, geometries, fields = pyogrio.raw.read(
-                copy, layer=layer, force_2d=True, max_features=most + 1, datetime_as_string=True
+                copy, layer=layer, max_features=most + 1, datetime_as_string=True
             )
         shapes = shapely.from_wkb(geometries, on_invalid="fix")
+        # Only a site's height is of use.
+        shapes = np.where(shapely.get_dimensions(shapes) == 0, shapes, shapely.force_2d(shapes))
     except (DataSourceError, DataLayerError, ShapelyError, UnicodeError) as error:
         cause = str(error).replace(str(copy), name)
         raise InputError(f'the layer "{name}" cannot be read ({cause}). Export it again.') from None

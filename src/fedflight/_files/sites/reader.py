@@ -1,5 +1,6 @@
 """A site file as the `sites` that a scenario could have written inline."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from fedflight._core.places import Site
 from fedflight._core.schema import Document
 from fedflight._core.tables import TextTable
 from fedflight._files.sites import crs as systems
+from fedflight._files.sites import elevations
 from fedflight._files.sites.columns import (
     choice,
     find_id_column,
@@ -32,20 +34,25 @@ _DEGREE_M = 111_200
 
 def read_sites(source: Source, site_type: type[Site]) -> list[Document]:
     """The sites in the file's order, in degrees or in metres, each with any id and overrides that it has."""
-    require_known_keys(source.columns, override_keys(site_type), "site")
+    require_known_keys(source.columns, [*override_keys(site_type), elevations.KEY], "site")
     source.require(TABLE_SUFFIXES + GIS_SUFFIXES)
     is_map = source.suffix in GIS_SUFFIXES
     with blaming(source.path):
-        table, points = _from_map(source) if is_map else _from_table(source)
+        table, points, z = _from_map(source) if is_map else _from_table(source)
         id_column = find_id_column(table, source.columns)
         own = override_columns(table, site_type, source.columns)
         ids = read_ids(table, id_column, may_repeat=is_map)
-        overrides = read_overrides(replace(table, trusted=[*points.columns.values(), *own.values()]), site_type, own)
+        taken = [*points.columns.values(), *own.values()]
+        overrides = read_overrides(replace(table, trusted=taken), site_type, own)
         crs = points.crs or LOCAL
         placed = systems.to_lon_lat(points.values, crs)
-    columns = ({} if id_column is None else {"id": id_column}) | dict(points.columns) | own
+        z_m = z if z is None or systems.is_in_degrees(crs) else z * systems.unit_m(crs)
+        ground = elevations.read_elevations(table, source.columns, taken, z_m)
+    for values, elevation_m in zip(overrides, ground.values_m.tolist(), strict=True):
+        values |= {} if math.isnan(elevation_m) else {elevations.KEY: f"{elevation_m:.2f} m"}
+    columns = ({} if id_column is None else {"id": id_column}) | dict(points.columns) | own | ground.columns
     summary = f"read {counted(len(ids), 'site')} {_whereabouts(placed, crs)}{shown(table.header, columns)}"
-    remarks = [*table.remarks, *points.remarks]
+    remarks = [*table.remarks, *points.remarks, *ground.remarks]
     if nameless := ids.count(""):
         summary += f", and made up {counted(nameless, 'id')}"
         remarks += _other_ids(table, columns) if id_column is None and "id" not in source.columns else []
@@ -58,7 +65,8 @@ def read_sites(source: Source, site_type: type[Site]) -> list[Document]:
     ]
 
 
-def _from_map(source: Source) -> tuple[TextTable, Points]:
+def _from_map(source: Source) -> tuple[TextTable, Points, Array]:
+    """The attributes, the points, and their third coordinates."""
     from fedflight._files.sites import features, maps  # Shapely is slow to import, and a table does not need it.
 
     layer = maps.read_points(source)
@@ -67,10 +75,10 @@ def _from_map(source: Source) -> tuple[TextTable, Points]:
     if layer.crs is None and systems.could_be_degrees(values):
         raise InputError(f"{features.NO_CRS} {DEGREES_OR_METRES}")
     systems.require_served(values, layer.crs or LOCAL, table.where)
-    return table, Points(values, layer.crs, {})
+    return table, Points(values, layer.crs, {}), layer.z
 
 
-def _from_table(source: Source) -> tuple[TextTable, Points]:
+def _from_table(source: Source) -> tuple[TextTable, Points, Array | None]:
     table = read_sheet(source, "site")
     columns = find_place_columns(table, source.columns)
     if "wkt" in columns:
@@ -85,7 +93,7 @@ def _from_table(source: Source) -> tuple[TextTable, Points]:
             raise InputError(f"WKT does not say what its numbers are. {DEGREES_OR_METRES}")
         points = Points(layer.corners, layer.crs, columns)
         systems.require_served(points.values, layer.crs, table.where)
-        return table, points
+        return table, points, layer.z
     points = read_points(table, columns, source.columns, source.crs_code)
     if points.crs is None and looks_like_degrees(points.values):
         east, north = (table.header[columns[key]] for key in "xy")
@@ -94,7 +102,7 @@ def _from_table(source: Source) -> tuple[TextTable, Points]:
             f'set crs = "{WGS84}" (for init, --crs {WGS84}). If it is the latitude, set '
             f'{choice({"lat": east, "lon": north})}. For metres, set crs = "{LOCAL}" (for init, --crs {LOCAL}).'
         )
-    return table, points
+    return table, points, None
 
 
 def _whereabouts(placed: Array, crs: str) -> str:

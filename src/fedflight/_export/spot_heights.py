@@ -1,0 +1,54 @@
+"""What the sites' own elevations show of a level flight, where there is no raster."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fedflight._core.places import Site, Spot, elevation_at_m
+from fedflight._core.scenario import Scenario
+from fedflight._fleet.scenario import FleetScenario
+from fedflight._flying_server.scenario import FlyingServerScenario
+from fedflight._physics.terrain import Terrain
+
+_CLEARANCE_M = Terrain.model_fields["clearance_m"].default
+
+
+def levelled_sites(scenario: Scenario) -> list[Site]:
+    """The sites that have an elevation. A raster takes their place."""
+    assert isinstance(scenario, FlyingServerScenario | FleetScenario)
+    if getattr(scenario, "terrain", None):
+        return []
+    tables = (scenario.uavs, scenario.targets) if isinstance(scenario, FleetScenario) else (scenario.devices,)
+    return [site for table in tables for site in table.sites if site.elevation_m is not None]
+
+
+def rising_ground(scenario: Scenario) -> str | None:
+    """The fault and its remedies, if a site stands within the clearance of a flight's altitude.
+
+    Nothing is known of the ground between the sites, so it does not matter how near the flight comes.
+    """
+    if not (sites := levelled_sites(scenario)):
+        return None
+    top = max(sites, key=lambda site: site.elevation_m or 0.0)
+    for home, altitude_m, table in _homes(scenario):
+        rise_m = (top.elevation_m or 0.0) - (elevation_at_m(home, sites) or 0.0)
+        if rise_m + _CLEARANCE_M <= altitude_m or not rise_m > 0:
+            continue
+        nearest = sites[np.argmin([math.dist((home.x, home.y), (site.x, site.y)) for site in sites])]
+        foot = "home" if home.elevation_m is not None else f'"{nearest.id}", beside which home stands'
+        return (
+            f'"{top.id}" lies {rise_m:.0f} m above {foot}, and the mission flies level, {altitude_m:g} m above home. '
+            f'To keep {_CLEARANCE_M:g} m clear, give a raster, like [terrain] file = "ground.tif" (for init, '
+            f'--terrain); or set {table}.altitude = "{math.ceil(rise_m + _CLEARANCE_M)} m", if the rules allow it.'
+        )
+    return None
+
+
+def _homes(scenario: Scenario) -> Iterator[tuple[Spot, float, str]]:
+    """Each UAV's home, its altitude, and the table that sets that."""
+    if isinstance(scenario, FlyingServerScenario):
+        yield scenario.mission.start, scenario.uav.altitude_m, "uav"
+    elif isinstance(scenario, FleetScenario):
+        for pad, altitude_m in zip(scenario.uavs.sites, scenario.uavs.each("altitude_m"), strict=True):
+            yield pad, altitude_m, "uavs" if pad.altitude_m is None else f"uavs.sites.{pad.id}"
