@@ -109,6 +109,10 @@ class SiteTable(Table, Generic[SiteT]):
         """Shape (site, 2)."""
         return np.array([(site.x, site.y) for site in self.sites])
 
+    def places_m(self, key: str) -> dict[str, Array]:
+        """Each site's position by its own key, if `key` is the table's."""
+        return {f"{key}.sites[{site.id}]": site.position_m for site in self.sites}
+
     def each(self, name: str, fallback: Any = None) -> list[Any]:
         """The attribute `name` for every site: its own value, else the table's, else `fallback`."""
         default = getattr(self, name, None)

@@ -179,7 +179,7 @@ def _with_files(table: Document, files: list[AreaFile], scenario: AnyScenario, f
         extent = flight.site.buffer(min(complete_m, _RANGE_M), quad_segs=3)
         table["extent"] = _corners_document(extent & _polygon(airspace.extent) if airspace.extent else extent)
     for file in files:
-        tell(file.source, _summary(file, fit, scenario.mission.origin), list(_remarks(file, fit, fence)))
+        tell(file.source.path, _summary(file, fit, scenario.mission.origin), list(_remarks(file, fit, fence)))
     return table
 
 

@@ -11,6 +11,8 @@ from fedflight._physics.propulsion import CLIMB_OVER_HOVER, DESCENT_OVER_HOVER
 
 # An autopilot cuts corners by up to 2 m, and export keeps the flight 2 m from every zone.
 _MARGIN = "5 m"
+# The most that the EU's open category allows, and just under the 400 ft of the FAA's Part 107.
+USUAL_CEILING_M = 120.0
 # Plans stored with a hover time and no rated battery were scored with these multiples of the hover power.
 _STORED_POWERS = {"cruise_power": 506 / 477, "climb_power": CLIMB_OVER_HOVER, "descent_power": DESCENT_OVER_HOVER}
 
@@ -27,7 +29,7 @@ def with_hover_times_rated(document: Document) -> Document:
 
 
 def with_flight_defaults(document: Document, *, is_stored: bool) -> Document:
-    """A scenario on the map is meant to be flown. So it gets a real autopilot, its take-off, and room beside zones.
+    """A scenario on the map is meant to be flown. So it gets an autopilot, a take-off, a margin and a ceiling.
 
     A stored scenario states all its values, and is ideal unless it names an autopilot.
     """
@@ -46,6 +48,8 @@ def with_flight_defaults(document: Document, *, is_stored: bool) -> Document:
         mission = {"takeoff_and_landing": True, **mission}
     if (is_real or is_on_the_map) and not is_stored:
         airspace = {"margin": _MARGIN, **airspace}
+    if is_on_the_map and not is_stored:
+        airspace = {"ceiling": f"{USUAL_CEILING_M:g} m", **airspace}
     return document | {"mission": mission, name: drone, "airspace": airspace}
 
 

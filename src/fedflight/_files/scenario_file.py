@@ -27,7 +27,7 @@ SCENARIO_TYPES: Mapping[str, type[Scenario]] = {"flying-server": FlyingServerSce
 # In order, each gives a plan's scenario the meaning that it had when it was stored, and leaves a newer one as it is.
 _MIGRATIONS = (keep_stored_powers,)
 
-_FILE_KEY = re.compile(r"(devices|uavs|targets)\.file|airspace\.(no_fly|fence)_file(\.file)?")
+_FILE_KEY = re.compile(r"(devices|uavs|targets|terrain)\.file|airspace\.(no_fly|fence)_file(\.file)?")
 _FILE_OR_NAME_KEYS = ("training.data", "training.split")
 
 

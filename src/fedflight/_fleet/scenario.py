@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from fedflight._core.arrays import Array
 from fedflight._core.places import Name, Place, Site, SiteTable
 from fedflight._core.scenario import MissionTable, Scenario
 from fedflight._core.schema import (
@@ -135,6 +136,11 @@ class FleetScenario(Scenario):
     @property
     def variant(self) -> str:
         return f"fleet on the {self.mission.clock} clock"
+
+    @property
+    def places_m(self) -> dict[str, Array]:
+        """Every place by its key, the pads first."""
+        return self.uavs.places_m("uavs") | {"base": self.base.position_m} | self.targets.places_m("targets")
 
     @model_validator(mode="before")
     @classmethod

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationError, WrapValidator, model_validator
 
+from fedflight._core.arrays import Array
 from fedflight._core.limits import MAX_ROUNDS
 from fedflight._core.places import Site, SiteTable, Spot
 from fedflight._core.scenario import MissionTable, Rounds, Scenario, is_auto
@@ -35,7 +36,7 @@ from fedflight._physics.airspace import AirspaceTable
 from fedflight._physics.autopilot import AutopilotChoice
 from fedflight._physics.propulsion import PropulsionChoice, require_charge, require_flyable
 from fedflight._physics.radio import RadioTable
-from fedflight._physics.terrain import Terrain
+from fedflight._physics.terrain import Terrain, require_altitude
 
 # None stands for "best": the planner chooses each leg's airspeed.
 SpeedOrBest = Annotated[
@@ -197,6 +198,19 @@ class FlyingServerScenario(Scenario):
         if learning.laps > (most := MAX_ROUNDS if rounds == "auto" else rounds):
             raise KeyFaultError("learning.laps", f"is more than the {most} rounds. A lap needs a round at least.")
         return self
+
+    @model_validator(mode="after")
+    def _fits_the_ground(self) -> Self:
+        require_altitude("uav.altitude", self.uav.altitude_m, self.terrain, self.airspace.ceiling_m)
+        if self.terrain:
+            self.terrain.require_known(self.places_m, self.mission.origin)
+        return self
+
+    @property
+    def places_m(self) -> dict[str, Array]:
+        """Every place by its key, home first."""
+        ends_m = {"mission.start": self.mission.start.position_m, "mission.end": self.mission.end.position_m}
+        return ends_m | self.devices.places_m("devices")
 
     @property
     def chooses_rounds(self) -> bool:

@@ -62,8 +62,26 @@ def load_scenario(
     with blaming(raw.file) if raw.file else nullcontext():
         document = raw.resolve(overrides or {})
         document, zone_files = _apart_from_zone_files(document)
+        document, terrain = _apart_from_raster(document)
         scenario = validate_scenario(_with_measured_payload(document, model, data))
-        return _with_zones(scenario, zone_files)
+        return _with_zones(_with_raster(scenario, terrain), zone_files)
+
+
+def _apart_from_raster(document: Document) -> tuple[Document, Document | None]:
+    """It takes the finished site to choose the raster's window."""
+    terrain = document.get("terrain")
+    if not isinstance(terrain, dict) or ("patch" in terrain and "file" not in terrain):
+        return document, None
+    return {name: table for name, table in document.items() if name != "terrain"}, terrain
+
+
+def _with_raster(scenario: Scenario, terrain: Document | None) -> Scenario:
+    assert isinstance(scenario, FlyingServerScenario | FleetScenario)
+    if terrain is None:
+        return scenario
+    from fedflight._files.terrain import with_terrain_read  # Rasterio is slow to import.
+
+    return with_terrain_read(scenario, terrain)
 
 
 def _apart_from_zone_files(document: Document) -> tuple[Document, list[Any]]:

@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -11,7 +12,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fedflight._core.arrays import Array, IntArray
-from fedflight._core.places import Place
+from fedflight._core.places import Origin, Place
 from fedflight._core.schema import Count, KeyFaultError, Length, LengthOrZero, Number, Table
 
 MAX_PATCH_CELLS = 1_000_000
@@ -73,6 +74,36 @@ class Terrain(Table):
     def ground(self, home_m: Array) -> "Ground":
         """The ground as seen from a home, which must be on known ground."""
         return Ground(self.patch, float(Ground(self.patch).height_m(home_m)))
+
+    def require_known(self, places_m: Mapping[str, Array], origin: Origin | None) -> None:
+        """Refuse the first of the places, which are listed by their keys, that is not on known ground."""
+        ground, points_m = Ground(self.patch), np.array(list(places_m.values()))
+        if not (unknown := np.flatnonzero(np.isnan(ground.height_m(points_m)))).size:
+            return
+        point_m = points_m[unknown[0]]
+        place = "(x {:g}, y {:g})".format(*point_m)
+        if origin:
+            from fedflight._core.geography import to_degrees  # PROJ is slow to import.
+
+            place = "(lat {:.6f}, lon {:.6f})".format(*to_degrees(point_m[None], origin)[0])
+        place += f", with {unknown.size - 1} more," * (unknown.size > 1)
+        if (np.clip(point_m, *ground.box_m) == point_m).all():
+            fault = "is where the raster has a gap. Move it, or give terrain.file a raster with heights there."
+        else:
+            fault = "is outside the ground that was read. Move it, or set terrain.file to have the raster read again."
+        raise KeyFaultError(list(places_m)[unknown[0]], f"{place} {fault}")
+
+
+def require_altitude(key: str, altitude_m: float, terrain: Terrain | None, ceiling_m: float | None) -> None:
+    """Refuse a height above the ground that breaks the ceiling or the clearance."""
+    if ceiling_m is not None and altitude_m > ceiling_m:
+        raise KeyFaultError(
+            key, f"is above the ceiling of {ceiling_m:g} m. Lower it or, if you may fly higher, raise airspace.ceiling."
+        )
+    if terrain and altitude_m < terrain.clearance_m:
+        raise KeyFaultError(
+            key, f"is under the clearance of {terrain.clearance_m:g} m. Raise it, or lower terrain.clearance."
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,7 +56,7 @@ def read_sites(source: Source, site_type: type[Site]) -> list[Document]:
     if nameless := ids.count(""):
         summary += f", and made up {counted(nameless, 'id')}"
         remarks += _other_ids(table, columns) if id_column is None and "id" not in source.columns else []
-    tell(source, summary, remarks)
+    tell(source.path, summary, remarks)
     places = [
         {"x": east, "y": north} if crs == LOCAL else {"lat": north, "lon": east} for east, north in placed.tolist()
     ]

@@ -112,9 +112,9 @@ class ZoneSource(Source):
         return cls.from_document(written if isinstance(written, dict) else {"file": written})
 
 
-def tell(source: Source, summary: str, remarks: Sequence[str]) -> None:
+def tell(path: Path, summary: str, remarks: Sequence[str]) -> None:
     """Say in one line what was read. It is a warning if anything was left out or assumed."""
-    _log.log(logging.WARNING if remarks else logging.INFO, "%s: %s.", source.path.name, "; ".join([summary, *remarks]))
+    _log.log(logging.WARNING if remarks else logging.INFO, "%s: %s.", path.name, "; ".join([summary, *remarks]))
 
 
 def counted(count: int, noun: str) -> str:
