@@ -156,3 +156,15 @@ def test_too_many_rounds_end_the_command_with_status_2(cli, tmp_path):
     status, _, error = cli("plan", case, "-o", tmp_path / "plan.json", "--method", "eco", *changes)
     assert status == 2
     assert "mission.rounds = 501" in error
+
+
+def test_on_the_map_a_plan_is_scored_as_the_autopilot_flies_it():
+    """The radios are so weak that a stop on the edge of a disc would be a metre out of reach."""
+    weak = {"devices.max_power": "0 dBm", "mission.max_duration": None, "mission.takeoff_and_landing": True}
+    ideal = fedflight.plan(small(weak), "eco")
+    real = fedflight.plan(small(weak | {"uav.autopilot": "ardupilot"}), "eco")
+
+    assert real.feasible and "as the autopilot flies it" in real.notes[0]
+    assert real.lower_bound <= real.objective
+    assert 20 < real.duration_s - ideal.duration_s < 100
+    assert np.concatenate(real.decisions.uplink_power_w).max() == pytest.approx(1e-3, rel=0.02)

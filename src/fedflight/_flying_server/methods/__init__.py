@@ -32,6 +32,10 @@ _OF_THE_PAPER = (
 def _of_the_paper(name: str, problem: Problem, search: Search) -> Offer:
     from fedflight._flying_server.methods import eco  # CVXPY is slow to import.
 
+    if problem.aircraft.autopilot:
+        search.notes.append(
+            "The paper's method takes a stop to cost nothing. Its plan is scored as the autopilot flies it."
+        )
     return eco.METHODS[name](problem, search)
 
 
@@ -40,7 +44,7 @@ SOLVERS = Solvers(
     bound=Solver(certify, _FIELD_OPTIONS),
     methods={
         "fast": Solver(fast.solve, _FIELD_OPTIONS),
-        **{name: Solver(partial(_of_the_paper, name)) for name in _OF_THE_PAPER},
+        **{name: Solver(partial(_of_the_paper, name), frozenset({"uav.autopilot"})) for name in _OF_THE_PAPER},
     },
     trial_stages=5,
 )

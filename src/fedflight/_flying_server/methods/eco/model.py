@@ -74,7 +74,9 @@ class ScaledProblem:
         self.fixed_path = fixed_path
         radio, upload_bits = problem.radio, problem.upload_bits[0]
         noise_w = radio.noise.power_w(radio.bandwidth_hz)
-        self.power_unit_w = noise_w * LENGTH_UNIT_M**2 / radio.gain_at_one_metre
+        # A hold that strays by e at a height h stretches no distance by more than exp(asinh(e / 2h)).
+        stray = math.asinh(problem.aircraft.hold_error_m / (2 * problem.aircraft.altitude_m))
+        self.power_unit_w = noise_w * LENGTH_UNIT_M**2 / radio.gain_at_one_metre * math.exp(2 * stray)
         self.quota = problem.rounds + 1.0
         self.data_unit_bits = problem.min_data_bits / self.quota
         self.least_visits = np.maximum(np.ceil(problem.min_data_bits / problem.max_data_bits - 1e-9), 1)
