@@ -242,3 +242,23 @@ def test_real_sites_export_and_read_back(shared, tmp_path, mavsdk, name):
         length_m, _, holds_s = flown(rows)
         assert len(rows) <= 500 and length_m == pytest.approx(legs_m.sum(), rel=1e-3)
         assert sum(holds_s) >= np.diff(track.times_s)[legs_m == 0].sum() - 1e-3
+
+
+@pytest.mark.parametrize("altitude", ["10 m", "120 m"])
+def test_a_plan_that_names_no_autopilot_fits_its_battery_on_either(tmp_path, altitude):
+    drone = {"uav.autopilot": {"assumed": True}, "uav.altitude": altitude, "uav.reserve": 0}
+    needed_j = server_plan(drone).timeline.flights[0].energy_j
+    plan = server_plan(drone | {"uav.battery": f"{needed_j + 1} J"})
+    for name in ("m.plan", "m.waypoints"):
+        flown_s = fedflight.check(fedflight.export(plan, tmp_path / name).files[0], plan.scenario).duration_s
+        assert -0.01 < plan.duration_s - flown_s < 6
+
+
+def test_a_refusal_names_only_what_differs_from_the_plan(tmp_path):
+    drone = {"uav.autopilot": {"assumed": True}, "uav.speed": "20 m/s", "uav.reserve": 0}
+    drone["uav.propulsion"] = {"speeds": ["0 m/s", "20 m/s"], "powers": ["400 W"] * 2}
+    needed_j = server_plan(drone).timeline.flights[0].energy_j
+    plan = server_plan(drone | {"uav.battery": f"{needed_j + 1} J"})
+    with pytest.raises(fedflight.FedflightError, match=r'--autopilot ardupilot.*with uav\.autopilot = "px4"\.$'):
+        fedflight.export(plan, tmp_path / "m.plan")
+    assert not fedflight.export(plan, tmp_path / "m.plan", "ardupilot").warnings

@@ -33,6 +33,8 @@ _MAP_FORMATS = {".geojson": maps.geojson_text, ".kml": maps.kml_text}
 _SUFFIXES = (*_MISSION_FORMATS, *_MAP_FORMATS, ".csv")
 # The timing model's own error is about this.
 _ON_TIME = 0.02
+# PX4 cannot land as slowly as ArduPilot, so even a short flight may end this much sooner.
+_EARLY_S = 6.0
 
 Texts = dict[Path, str]
 
@@ -115,7 +117,7 @@ def _mission_texts(timeline: Timeline, path: Path, firmwares: list[str]) -> tupl
     ]
     owners = ids if len(set(parameters)) > 1 else ids[:1]
     texts |= zip(names.parameter_paths(path, owners), parameters, strict=False)
-    return texts, (*warnings, *_timing_warnings(timeline, flights))
+    return texts, (*warnings, *_timing_warnings(timeline, trials, flights))
 
 
 def _require_separation(timeline: Timeline, flights: list[Flown]) -> None:
@@ -177,9 +179,26 @@ class _Trial:
             )
         return (
             f"takes {flown.trajectory.end_s:.0f} s and {violation.value / 3600:.1f} Wh, which is "
-            f"{violation.amount / 3600:.2g} Wh into its reserve. Give it a larger {self._table}.battery; or plan again "
-            f'with {self._table}.autopilot = "{self.autopilot.name}" and mission.takeoff_and_landing = true.'
+            f"{violation.amount / 3600:.2g} Wh into its reserve. Give it a larger {self._table}.battery."
+            f"{self.mismatch}"
         )
+
+    @property
+    def mismatch(self) -> str:
+        """Sentences on what the plan assumed that is not so in this flight, and how to mend that. There may be none."""
+        aircraft, firmware, changes, timed_for = self._flight.aircraft, self._firmware, [], ""
+        planned = aircraft.autopilot
+        if planned is None or planned.name != self.autopilot.name:
+            changes.append(f'{self._table}.autopilot = "{self.autopilot.name}"')
+        if not aircraft.takeoff_s:
+            changes.append("mission.takeoff_and_landing = true")
+        if planned and planned.name != self.autopilot.name:
+            timed_for = (
+                f" The plan is timed for {FIRMWARES[planned.name].name}: export with --autopilot {planned.name}."
+            )
+        if not changes:
+            return ""
+        return f"{timed_for} For a plan of what {firmware.name} flies, plan again with {' and '.join(changes)}."
 
     def _require_room(self) -> None:
         count, firmware = len(self.mission.items) + 1, self._firmware
@@ -192,11 +211,9 @@ class _Trial:
             )
 
 
-def _timing_warnings(timeline: Timeline, flights: list[Flown]) -> list[str]:
+def _timing_warnings(timeline: Timeline, trials: list[_Trial], flights: list[Flown]) -> list[str]:
     planned_s, flown_s = timeline.duration_s, max(flown.trajectory.end_s for flown in flights)
-    if abs(flown_s - planned_s) <= _ON_TIME * planned_s:
+    if -max(_ON_TIME * planned_s, _EARLY_S) <= flown_s - planned_s <= _ON_TIME * planned_s:
         return []
-    return [
-        f"The mission takes {flown_s:.0f} s as flown, and {planned_s:.0f} s as planned. For the two to agree, "
-        "plan with the autopilot that flies it, and with mission.takeoff_and_landing = true."
-    ]
+    mismatch = max((trial.mismatch for trial in trials), key=len)
+    return [f"The mission takes {flown_s:.0f} s as flown, and {planned_s:.0f} s as planned.{mismatch}"]

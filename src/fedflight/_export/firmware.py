@@ -13,6 +13,7 @@ from fedflight._physics.autopilot import Autopilot, stock_autopilot
 _CM_PER_M = 100
 _POLYGONS_AND_CIRCLES = 4  # The other bits of FENCE_TYPE add a 100 m ceiling and a 300 m circle round the home.
 _HOLD_AT_THE_FENCE = 2
+_LEAST_PX4_LANDING_MPS = 0.6
 
 
 class Type(IntEnum):
@@ -119,6 +120,7 @@ def limits_on(name: str, planned: Autopilot | None) -> Autopilot:
     """The limits by which the firmware `name` flies a plan.
 
     If the plan was made for another, they are its stock ones, but no brisker than planned: devices train meanwhile.
+    A plan that named no autopilot also climbs and lands as planned, as far as PX4 allows, so that its battery holds.
     """
     if planned and planned.name == name:
         return planned
@@ -126,4 +128,11 @@ def limits_on(name: str, planned: Autopilot | None) -> Autopilot:
     if planned is None:
         return stock
     keys = ("acceleration_mps2", "jerk_mps3", "waypoint_radius_m")
-    return stock.model_copy(update={key: min(getattr(stock, key), getattr(planned, key)) for key in keys})
+    limits = {key: min(getattr(stock, key), getattr(planned, key)) for key in keys}
+    if planned.assumed:
+        limits |= {
+            "climb_speed_mps": planned.climb_speed_mps,
+            "landing_height_m": planned.landing_height_m,
+            "landing_speed_mps": max(planned.landing_speed_mps, _LEAST_PX4_LANDING_MPS),
+        }
+    return stock.model_copy(update=limits)
