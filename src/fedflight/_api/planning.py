@@ -6,6 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fedflight._core.arrays import read_array
@@ -114,18 +115,28 @@ def complete(
 ) -> dict[str, Any]:
     """A flying server's decisions, from a stop and a list of device indices for each round.
 
-    It adds the least powers and hovers, and unless `data_bits` is given, the least data. Legs are straight.
+    It adds the least powers and hovers, and unless `data_bits` is given, the least data.
+    Legs are straight, but for what terrain needs.
     Nothing is clipped to a limit, so `check` shows by how much a schedule misses.
     """
     scenario = load_scenario(scenario)
     if not isinstance(scenario, FlyingServerScenario):
         raise InputError(f"complete serves a flying server, and this is a {scenario.variant}.")
     problem = Problem(with_rounds_of(scenario, participants))
+    stops_m, corners_m = read_array(stops_m, "stops_m", (problem.rounds, 2)), None
+    if problem.ground:
+        from fedflight._flying_server.methods.fast.candidate import corridor_of  # Numba is slow to import.
+        from fedflight._physics.router import router_of
+
+        corridor = corridor_of(problem, router_of(scenario.airspace))
+        assert corridor is not None
+        corners_m = corridor.corners_m(np.vstack([problem.start_m, stops_m, problem.end_m]))
     return evaluate.complete(
         problem,
-        read_array(stops_m, "stops_m", (problem.rounds, 2)),
+        stops_m,
         read_participants(participants, problem.rounds, problem.devices),
         None if data_bits is None else read_array(data_bits, "data_bits", (problem.devices,)),
+        corners_m=corners_m,
     ).to_document()
 
 

@@ -7,6 +7,8 @@ A proof must hold for every plan that `check` accepts, so it argues from limits 
 TOLERANCE = 1e-6
 # A fleet's UAV may be this far from its home or its target.
 PLACE_M = 1e-3
+# A path may pass its clearance or its ceiling by this, since the ground is sampled. No proof rests on either.
+HEIGHT_M = 0.1
 # The relative error of a few operations on floats.
 ROUNDING = 1e-14
 # The error with which an outage on a shared band is computed, whatever its size.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._core.slack import LENIENCE, OUTAGE_ERROR, ROUNDING, TOLERANCE
+from fedflight._core.slack import HEIGHT_M, LENIENCE, OUTAGE_ERROR, ROUNDING, TOLERANCE
 from fedflight._core.verdict import Audit, Verdict
 from fedflight._flying_server.evaluate import Evaluation, flown_airspeeds_mps, legs_s
 from fedflight._flying_server.links import uplink_sinr
@@ -15,7 +15,7 @@ from fedflight._physics.trajectory import Activity
 
 def check(outcome: Evaluation) -> Verdict:
     audit = Audit(outcome.problem.ids)
-    for part in (_flight, _airspace, _timing, _uplink, _broadcast, _learning):
+    for part in (_flight, _airspace, _heights, _timing, _uplink, _broadcast, _learning):
         part(audit, outcome.problem, outcome.decisions, outcome)
     return audit.verdict(outcome.energy_j, "J")
 
@@ -46,6 +46,19 @@ def _airspace(audit: Audit, problem: Problem, decisions: Decisions, outcome: Eva
             rounds=legs,
             slack=TOLERANCE,
         )
+
+
+def _heights(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
+    if not (problem.ground and (terrain := problem.scenario.terrain)):
+        return
+    flight = outcome.trajectory.en_route
+    moves = np.flatnonzero(flight.steps_m.any(axis=1) | (np.arange(len(flight.round)) == 0))
+    least_m, most_m = problem.ground.heights_above_m(flight.positions_m[np.append(0, moves + 1)])
+    is_known, rounds = np.isfinite(least_m), flight.round[moves]
+    audit.at_most("legs over unknown ground", np.bincount(rounds, ~is_known), 0, "", rounds=np.arange(rounds.max() + 1))
+    least_m, most_m, rounds = least_m[is_known], most_m[is_known], rounds[is_known]
+    audit.at_least("height above the ground", least_m, terrain.clearance_m, "m", rounds=rounds, slack=HEIGHT_M)
+    audit.at_most("height above the ground", most_m, problem.ceiling_m, "m", rounds=rounds, slack=HEIGHT_M)
 
 
 def _timing(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:

@@ -90,7 +90,7 @@ def fly(
 ) -> Trajectory:
     """Each round is a leg, a wait for its devices, their upload, and the aggregation with the broadcast."""
     legs = np.arange(problem.rounds + 1)
-    points_m, leg = polyline(waypoints_m, corners_m)
+    points_m, leg = polyline(problem.raised_m(waypoints_m) if problem.ground else waypoints_m, corners_m)
     starts_leg = np.diff(leg, prepend=-1) > 0
     cruise_s, speed_mps = problem.aircraft.cruise(points_m, flown_airspeeds_mps(problem, airspeed_mps)[leg], starts_leg)
 
@@ -119,10 +119,8 @@ def legs_s(trajectory: Trajectory) -> Array:
 
 def visit_losses(problem: Problem, waypoints_m: Array, visits: Visits) -> tuple[Array, Array]:
     """Each visit's path loss from its own round's stop, and from the stop before."""
-    devices_m, link = problem.positions_m[visits.device], problem.link
-    return link.loss_between(devices_m, waypoints_m[visits.round + 1]), link.loss_between(
-        devices_m, waypoints_m[visits.round]
-    )
+    own_m, before_m = waypoints_m[visits.round + 1], waypoints_m[visits.round]
+    return problem.loss(visits.device, own_m), problem.loss(visits.device, before_m)
 
 
 def compute_time_s(problem: Problem, visits: Visits, data_bits: Array) -> Array:

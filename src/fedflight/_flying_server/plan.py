@@ -20,7 +20,8 @@ class Decisions:
 
     `waypoints_m` is (R + 2, 2): the start, a stop for each round, and the end. `broadcast_power_w[n]` goes from
     round n's stop to the next round's participants. `airspeed_mps` (R + 1) is needed only when the scenario's
-    speed is "best". `corners_m` has each leg's turning points, and is needed only to pass no-fly zones.
+    speed is "best". `corners_m` has each leg's turning points, with which it passes no-fly zones. Over terrain,
+    they also have a height above home.
     """
 
     waypoints_m: Array
@@ -41,8 +42,9 @@ class Decisions:
         powers = read_rows(document["uplink_power_w"], "uplink_power_w", rounds)
         airspeed, corners = document.get("airspeed_mps"), document.get("corners_m")
         if corners is not None:
+            axes = 3 if scenario.terrain else 2
             rows = enumerate(read_rows(corners, "corners_m", rounds + 1))
-            corners = tuple(read_array(row, f"corners_m[{leg}]", (None, 2)) for leg, row in rows)
+            corners = tuple(read_array(row, f"corners_m[{leg}]", (None, axes)) for leg, row in rows)
         if airspeed is not None or chooses_speed:
             airspeed = read_array(airspeed, "airspeed_mps", (rounds + 1,))
         return cls(

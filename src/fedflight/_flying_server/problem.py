@@ -1,18 +1,23 @@
 """A scenario as arrays, with the few questions that checks, methods and bounds ask of it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from fedflight._core.arrays import Array
+from fedflight._core.arrays import Array, IntArray
 from fedflight._core.convergence import energy_bound_terms, mixing_weights
 from fedflight._core.slack import ROUNDING
 from fedflight._flying_server import links
 from fedflight._flying_server.scenario import FlyingServerScenario, Learning
 from fedflight._physics.aircraft import Aircraft
 from fedflight._physics.autopilot import real_autopilot
+from fedflight._physics.diffraction import shadow_db
 from fedflight._physics.link import Link
 from fedflight._physics.propulsion import usable_energy_j
+
+# An antenna counts as at least this far above or below the UAV, so that no link is of no length.
+_LEAST_HEIGHT_M = 1e-3
 
 
 class Problem:
@@ -59,7 +64,20 @@ class Problem:
             counts_vertical=mission.takeoff_and_landing,
             autopilot=real_autopilot(uav.autopilot),
         )
-        self.link = Link(self.radio, uav.altitude_m, aircraft.hold_error_m)
+        self.ground = scenario.terrain.ground(self.start_m) if scenario.terrain else None
+        self.ceiling_m = scenario.airspace.ceiling_m or math.inf
+        heights_m = np.array(devices.each("height_m", 0.0))
+        self.antennas_m = np.column_stack([self.positions_m, self._ground_m(self.positions_m) + heights_m])
+        # Stops are from `lowest_m` to `highest_m` above the antennas. `link` is the best of all those, for proofs.
+        valley_m, summit_m = self.ground.span_m if self.ground else (0.0, 0.0)
+        lowest_m = uav.altitude_m + valley_m - self.antennas_m[:, 2].max()
+        highest_m = uav.altitude_m + summit_m - self.antennas_m[:, 2].min()
+        self.is_level = lowest_m == highest_m > 0
+        usual_m = max(uav.altitude_m - float(np.median(heights_m)), _LEAST_HEIGHT_M)
+        self.link = self.level_link = Link(self.radio, usual_m, aircraft.hold_error_m)
+        if not self.is_level:
+            nearest_m, highest_m = max(lowest_m, _LEAST_HEIGHT_M), max(highest_m, _LEAST_HEIGHT_M)
+            self.link = Link(self.radio, nearest_m, aircraft.hold_error_m, highest_m)
         # The one airspeed of all legs, or None if each has its own. No leg is planned faster than the second.
         self.airspeed_mps = uav.speed_mps
         self.max_airspeed_mps = uav.speed_mps or aircraft.top_airspeed_mps
@@ -91,6 +109,22 @@ class Problem:
         """What the battery leaves for flying, waiting and broadcasts."""
         return self.aircraft.usable_j - self.fixed_j
 
+    def raised_m(self, points_m: Array) -> Array:
+        """(n, 2) places as stops: at the UAV's altitude above their ground, in metres above home."""
+        return np.column_stack([points_m, self._ground_m(points_m) + self.aircraft.altitude_m])
+
+    def loss(self, devices: IntArray, stops_m: Array) -> Array:
+        """The path loss between each of the devices and the stop at its (n, 2) place."""
+        if self.is_level:
+            return self.link.loss_between(self.positions_m[devices], stops_m)
+        antennas_m, uavs_m = self.antennas_m[devices], self.raised_m(stops_m)
+        above_m = uavs_m[:, 2] - antennas_m[:, 2]
+        above_m[np.abs(above_m) < _LEAST_HEIGHT_M] = _LEAST_HEIGHT_M
+        loss = replace(self.level_link, height_m=above_m).loss_between(antennas_m[:, :2], stops_m)
+        if self.ground:
+            loss *= 10 ** (shadow_db(self.ground, antennas_m, uavs_m, self.radio.wavelength_m) / 10)
+        return loss
+
     def uplink_need_w(self, uploaders: int, bits: float) -> float:
         return links.uplink_need_w(self.radio, int(uploaders), float(bits))
 
@@ -102,12 +136,16 @@ class Problem:
         return links.broadcast_need_w(self.radio, float(bits))
 
     def uplink_reach_m(self, uploaders: int, bits: float) -> Array:
-        """The radius of each device's disc, in which it can be one of `uploaders`. Minus infinity if it has none."""
-        return self.link.reach_m(self.max_power_w / self.uplink_need_w(uploaders, bits))
+        """The radius of each device's disc, on level ground, as one of `uploaders`. Minus infinity if it has none."""
+        return self.level_link.reach_m(self.max_power_w / self.uplink_need_w(uploaders, bits))
 
     def broadcast_reach_m(self, bits: float) -> float:
         need_w = self.broadcast_need_w(bits)
-        return float(self.link.reach_m(self.scenario.uav.max_power_w / need_w)) if bits else math.inf
+        return float(self.level_link.reach_m(self.scenario.uav.max_power_w / need_w)) if bits else math.inf
+
+    def _ground_m(self, points_m: Array) -> Array:
+        """Unknown ground, which `check` allows no flight over, counts as level with home."""
+        return np.nan_to_num(self.ground.height_m(points_m)) if self.ground else np.zeros(len(points_m))
 
     def _per_round(self, values: tuple[float, ...]) -> Array:
         return np.broadcast_to(np.array(values, dtype=float), self.rounds).copy()

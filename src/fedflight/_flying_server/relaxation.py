@@ -13,6 +13,7 @@ from fedflight._core.arrays import Array, BoolArray, IntArray
 from fedflight._core.slack import LENIENCE, TOLERANCE
 from fedflight._flying_server.links import uplink_airtime_s
 from fedflight._flying_server.problem import Problem
+from fedflight._flying_server.slopes import Slopes, least_slopes
 from fedflight._numerics.discs import apart, in_deep_overlap
 from fedflight._numerics.touring.few_stops import Surcharges
 from fedflight._physics.autopilot import START_LAG_S, whole_seconds
@@ -143,6 +144,11 @@ class FlightCost:
     def __init__(self, problem: Problem) -> None:
         aircraft = problem.aircraft
         self._spare_s = problem.max_duration_s * LENIENCE - problem.fixed_s
+        self.slopes = Slopes()
+        if problem.ground:
+            self.slopes = least_slopes(
+                problem, uplink_radii_m(problem, problem.min_participants, problem.upload_bits.min())
+            )
         downwind = aircraft.wind_mps / aircraft.wind_speed_mps if aircraft.wind_speed_mps else np.array([1.0, 0.0])
         # A UAV that only matches the wind goes nowhere, so any model of its flight will do.
         wind_mps = aircraft.wind_speed_mps if aircraft.wind_speed_mps < problem.max_airspeed_mps else 0.0
@@ -177,11 +183,11 @@ class FlightCost:
     def least_s(self, length_m: float, busy_s: float, hops: Hops = NO_HOPS) -> float:
         """Flying and waiting, when the slowest participants of all rounds compute for `busy_s` together."""
         cruising_s = float(((length_m + self._head_starts_m) / self._gains_mps[:, -1]).max())
-        return max(cruising_s + self._ramps_s(hops, self._upwind_mps), busy_s)
+        return max(cruising_s + self._ramps_s(hops, self._upwind_mps), busy_s, self.slopes.least_s)
 
     def least_j(self, length_m: float, busy_s: float, hops: Hops = NO_HOPS) -> float:
         """The energy of the same."""
-        times_s = np.where(self._prices_w > 0, self._spare_s, busy_s)
+        times_s = np.where(self._prices_w > 0, self._spare_s, max(busy_s, self.slopes.least_s))
         priced_j = np.maximum(length_m + self._head_starts_m, 0)[:, None] * self._j_per_m - self._prices_w * times_s
         hover_w = self._aircraft.hover_power_w
         if self._has_one_speed:
@@ -189,7 +195,8 @@ class FlightCost:
         else:
             least_w = min(float(self._powers_w.min()), hover_w)
             ramps_s = self._ramps_s(hops, least_w / self._upwind_j_per_m, least_w / hover_w)
-        return float(max(priced_j.max(), priced_j[:, self._prices_w == 0].max() + hover_w * ramps_s))
+        level_j = max(priced_j.max(), priced_j[:, self._prices_w == 0].max() + hover_w * ramps_s)
+        return float(self.slopes.share * level_j + self.slopes.extra_j)
 
     def surcharges(self, hops: Hops) -> Surcharges | None:
         """What a long hop costs by its heading, beyond the ramp upwind that `least_j` counts. Only a wind makes any."""

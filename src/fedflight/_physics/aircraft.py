@@ -48,7 +48,7 @@ class Wind(Table):
 
 @dataclass(frozen=True, eq=False)
 class Aircraft:
-    """A drone that flies level at `altitude_m` above its home. With no `autopilot`, it changes speed at once.
+    """A drone that takes off to `altitude_m`, and stops there. With no `autopilot`, it changes speed at once.
 
     Take-off and landing are vertical, and take no time unless the scenario counts them.
     `usable_j` is what its battery holds above the reserve, and is infinite if it has none.
@@ -63,6 +63,8 @@ class Aircraft:
     landing_s: float
     climb_w: float
     descent_w: float
+    climb_mps: float
+    descent_mps: float
     autopilot: Autopilot | None
 
     @classmethod
@@ -92,6 +94,8 @@ class Aircraft:
             landing_s,
             climb_w,
             descent_w,
+            (autopilot or propulsion).climb_speed_mps,
+            (autopilot or propulsion).descent_speed_mps,
             autopilot,
         )
 
@@ -131,6 +135,11 @@ class Aircraft:
             time = square / (np.sqrt(along**2 + surplus * square) + along)
         return np.where(square == 0, 0.0, np.where(surplus > 0, time, np.inf))
 
+    def steady_s(self, legs_m: Array, airspeed_mps: Array | float) -> Array:
+        """The time of (n, 3) legs without ramps. The airspeed, or the rate of climb or descent, holds each back."""
+        vertical_s = np.maximum(legs_m[:, 2] / self.climb_mps, -legs_m[:, 2] / self.descent_mps)
+        return np.maximum(self.leg_time_s(legs_m[:, :2], airspeed_mps), vertical_s)
+
     def time_metric(self, airspeed_mps: float) -> tuple[Array, Array]:
         """A (2, 2) `stretch` and a (2,) `drift` with which a leg d takes |stretch d| + drift . d.
 
@@ -141,28 +150,28 @@ class Aircraft:
         return (across * np.eye(2) + np.outer(wind, wind) / (airspeed_mps + across)) / surplus, -wind / surplus
 
     def cruise(self, points_m: Array, airspeed_mps: Array, rests: BoolArray) -> tuple[Array, Array]:
-        """The time of each leg between (n + 1, 2) points, and the ground speed to tell the autopilot for it.
+        """The time of each leg between (n + 1, 2) or (n + 1, 3) points, and the ground speed to ask for on it.
 
         `rests` says whether the drone holds at each leg's start, and does not fly through. It starts and ends at rest.
         """
-        legs_m = np.diff(points_m, axis=0)
-        durations_s = self.leg_time_s(legs_m, airspeed_mps)
-        speed_mps = mean_speed_mps(points_m, durations_s)
+        legs_m = np.diff(self._in_space_m(points_m), axis=0)
+        level_s, durations_s = self.leg_time_s(legs_m[:, :2], airspeed_mps), self.steady_s(legs_m, airspeed_mps)
+        is_vertical = (level_s == 0) & (durations_s > 0)
+        speed_mps = np.where(is_vertical, airspeed_mps, mean_speed_mps(points_m[:, :2], level_s))
         moves = np.flatnonzero(durations_s > 0)
         if self.autopilot and len(moves) and np.isfinite(durations_s).all():
             speed_mps = np.minimum(speed_mps, self.autopilot.speed_cap_mps)
             from_rest = np.diff(np.cumsum(rests)[moves], prepend=-1) > 0
-            level_m = np.column_stack([legs_m[moves], np.zeros(len(moves))])
-            durations_s[moves] = self.autopilot.fly(level_m, speed_mps[moves], from_rest).durations_s
+            durations_s[moves] = self.autopilot.fly(legs_m[moves], speed_mps[moves], from_rest).durations_s
         return durations_s, speed_mps
 
     def trajectory(
         self, points_m: Array, durations_s: Array, speed_mps: Array, activity: IntArray, round_: IntArray
     ) -> Trajectory:
-        """The flight along level segments between (n + 1, 2) points, with the take-off before and the landing after."""
-        positions_m = np.zeros((len(points_m) + 2, 3))
-        positions_m[:, :2] = np.concatenate([points_m[:1], points_m, points_m[-1:]])
-        positions_m[1:-1, 2] = self.altitude_m
+        """The flight between (n + 1, 2) or (n + 1, 3) points, with the take-off before and the landing after."""
+        points_m = self._in_space_m(points_m)
+        positions_m = np.concatenate([points_m[:1], points_m, points_m[-1:]])
+        positions_m[[0, -1], 2] -= self.altitude_m
         return Trajectory(
             positions_m,
             durations_s=np.concatenate([[self.takeoff_s], durations_s, [self.landing_s]]),
@@ -171,6 +180,10 @@ class Aircraft:
             round=np.concatenate([round_[:1], round_, round_[-1:]]),
             sortie=np.zeros(len(durations_s) + 2, dtype=np.int64),
         )
+
+    def _in_space_m(self, points_m: Array) -> Array:
+        """Points with no height are at the drone's altitude above home."""
+        return np.column_stack([points_m, np.full(len(points_m), self.altitude_m)])[:, :3]
 
     def airspeed_mps(self, trajectory: Trajectory) -> Array:
         """Each segment's level airspeed. In a hold, that is the wind's speed."""
@@ -183,18 +196,18 @@ class Aircraft:
         power_w = self.power_w(self.airspeed_mps(trajectory))
         power_w[trajectory.activity == Activity.TAKE_OFF] = self.climb_w
         power_w[trajectory.activity == Activity.LAND] = self.descent_w
-        if self.autopilot:
+        if self.autopilot or trajectory.steps_m[trajectory.activity == Activity.CRUISE, 2].any():
             # A ramp is as good as half its time at rest, and half at speed.
             power_w += (self.hover_power_w - power_w) * (1 - trajectory.steady_share)
-            power_w = self._on_slopes_w(power_w, trajectory, self.autopilot)
+            power_w = self._on_slopes_w(power_w, trajectory)
         return power_w * trajectory.durations_s
 
-    def _on_slopes_w(self, level_w: Array, trajectory: Trajectory, autopilot: Autopilot) -> Array:
+    def _on_slopes_w(self, level_w: Array, trajectory: Trajectory) -> Array:
         """A slope changes the power as a take-off or a landing does, in proportion to its vertical speed."""
         rise_m = trajectory.steps_m[:, 2] * (trajectory.activity == Activity.CRUISE)
         rate_mps, still_w = rise_m / np.maximum(trajectory.durations_s, 1e-300), float(self.power_w(0.0))
-        climbing = np.maximum(rate_mps / autopilot.climb_speed_mps, 0)
-        descending = np.clip(-rate_mps / autopilot.descent_speed_mps, 0, 1)
+        climbing = np.maximum(rate_mps / self.climb_mps, 0)
+        descending = np.clip(-rate_mps / self.descent_mps, 0, 1)
         return level_w * (1 + descending * (self.descent_w / still_w - 1)) + climbing * (self.climb_w - still_w)
 
 

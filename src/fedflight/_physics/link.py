@@ -19,16 +19,21 @@ class Link:
     """A channel to UAVs `height_m` above the antenna on the ground. Arguments broadcast with the height.
 
     A UAV may be `offset_m` farther away than it was told to be, and its links must serve there too.
+    With `highest_m`, it is the best link to a UAV that is `height_m` or more above or below, and at most that high.
     """
 
     radio: RadioTable
     height_m: Array | float
     offset_m: Array | float = 0.0
+    highest_m: float | None = None
 
     def loss(self, ground_m: ArrayLike) -> Array:
         """Mean transmitted over received power, at a horizontal distance. It never falls as that grows."""
         farthest_m = np.asarray(ground_m, dtype=float) + self.offset_m
-        return self.radio.channel.loss(farthest_m, self.height_m, self.radio.gain_at_one_metre)
+        channel, gain = self.radio.channel, self.radio.gain_at_one_metre
+        if self.highest_m is None:
+            return channel.loss(farthest_m, self.height_m, gain)
+        return channel.least_loss(farthest_m, self.height_m, self.highest_m, gain)
 
     def loss_between(self, ground_points_m: Array, uav_points_m: Array) -> Array:
         """The loss between places on the map, each of shape (..., 2)."""

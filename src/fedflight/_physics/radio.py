@@ -61,6 +61,11 @@ class RadioTable(Table):
         return self
 
     @property
+    def wavelength_m(self) -> float:
+        """Where only a reference gain is given, that of the carrier which has it in free space."""
+        return 4 * math.pi * math.sqrt(self.gain_at_one_metre)
+
+    @property
     def gain_at_one_metre(self) -> float:
         if self.carrier_hz is not None:
             return (LIGHT_SPEED_MPS / (4 * math.pi * self.carrier_hz)) ** 2

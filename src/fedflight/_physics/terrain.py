@@ -1,6 +1,7 @@
 """The [terrain] table: the patch of a raster that lies under the site, and the height to keep above it."""
 
 import base64
+import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -114,7 +115,7 @@ class Ground:
     datum_m: float = 0.0
 
     @cached_property
-    def _heights_m(self) -> Array:
+    def heights_m(self) -> Array:
         return _decoded(self.patch.elevations, self.patch.rows, self.patch.columns) - self.datum_m
 
     @property
@@ -125,15 +126,22 @@ class Ground:
     @cached_property
     def span_m(self) -> tuple[float, float]:
         """The lowest and the highest ground."""
-        return float(np.nanmin(self._heights_m)), float(np.nanmax(self._heights_m))
+        return float(np.nanmin(self.heights_m)), float(np.nanmax(self.heights_m))
 
     @cached_property
     def cell_m(self) -> float:
-        return 1 / max(float(np.hypot(*weights[1:3])) for weights in (self.patch.row_of, self.patch.column_of))
+        return 1 / max(math.hypot(*weights[1:3]) for weights in (self.patch.row_of, self.patch.column_of))
+
+    @cached_property
+    def steepest(self) -> float:
+        """No slope is steeper than this, in metres a metre."""
+        rises_m = [np.nanmax(np.abs(np.diff(self.heights_m, axis=axis)), initial=0) for axis in (0, 1)]
+        # The map from metres to cells is all but linear, and its axes all but square.
+        return 1.05 * float(np.hypot(*rises_m)) / self.cell_m
 
     def height_m(self, points_m: Array) -> Array:
         """The height at (..., 2) points. It is not a number where the ground is unknown."""
-        patch, heights_m = self.patch, self._heights_m
+        patch, heights_m = self.patch, self.heights_m
         last = np.array([patch.rows, patch.columns]) - 1
         cells = quadratic_terms(points_m) @ np.array([patch.row_of, patch.column_of]).T
         low_m, high_m = self.box_m

@@ -132,7 +132,8 @@ def _lateness(problem: Problem, needs: Needs) -> str | None:
     moving_s, fixed_s = needs.cost.least_s(needs.length_m, needs.busy_s, needs.hops), problem.fixed_s
     if moving_s + fixed_s <= problem.max_duration_s * LENIENCE:
         return None
-    doing = "for the devices to compute" if moving_s == needs.busy_s else "to fly within reach of every device"
+    reasons = {needs.cost.slopes.least_s: "to climb and descend", needs.busy_s: "for the devices to compute"}
+    doing = reasons.get(moving_s, "to fly within reach of every device")
     return (
         f"the mission takes at least {_seconds(moving_s + fixed_s)} ({_seconds(moving_s)} {doing}, and "
         f"{_seconds(fixed_s)} at its stops){_in_wind(problem)}, and max_duration is {_seconds(problem.max_duration_s)}"

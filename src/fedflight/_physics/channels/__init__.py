@@ -23,6 +23,10 @@ class Channel(Table):
         """Mean transmitted over received power, linear. `reference_gain` is the free-space gain at 1 m."""
         raise NotImplementedError
 
+    def least_loss(self, ground_m: Array, nearest_m: Array | float, highest_m: float, reference_gain: float) -> Array:
+        """At most the loss to a UAV that is `nearest_m` or more above or below, and at most `highest_m` above."""
+        return self.loss(ground_m, nearest_m, reference_gain)
+
 
 def _choose(value: Any) -> Channel:
     if isinstance(value, Channel):

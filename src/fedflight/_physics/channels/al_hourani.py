@@ -32,5 +32,10 @@ class AlHourani(Channel):
         excess_db = blocked_db + (clear_db - blocked_db) * self.line_of_sight(ground_m, altitude_m)
         return (ground_m**2 + altitude_m**2) / reference_gain * 10 ** (excess_db / 10)
 
+    def least_loss(self, ground_m: Array, nearest_m: Array | float, highest_m: float, reference_gain: float) -> Array:
+        """The excess falls as the UAV rises."""
+        share = (ground_m**2 + nearest_m**2) / (ground_m**2 + highest_m**2)
+        return share * self.loss(ground_m, highest_m, reference_gain)
+
 
 CHANNEL = AlHourani

@@ -17,7 +17,7 @@ from fedflight._flying_server.bounds import Prover, Route
 from fedflight._flying_server.evaluate import evaluate
 from fedflight._flying_server.infeasibility import near_miss
 from fedflight._flying_server.methods.fast.annealing import Annealer, Scored
-from fedflight._flying_server.methods.fast.candidate import Candidate, decisions_of
+from fedflight._flying_server.methods.fast.candidate import Candidate, corridor_of, decisions_of
 from fedflight._flying_server.methods.fast.construction import (
     Construction,
     between_pivots,
@@ -25,9 +25,11 @@ from fedflight._flying_server.methods.fast.construction import (
     through_narrower_discs,
 )
 from fedflight._flying_server.methods.fast.polishing import polished
+from fedflight._flying_server.methods.fast.relief import learn_shadows
 from fedflight._flying_server.methods.fast.speeds import cruise_speed_mps
 from fedflight._flying_server.methods.fast.stops import fewest_stops
 from fedflight._flying_server.methods.fast.tables import tables_of
+from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
 from fedflight._physics.router import router_of
 
@@ -63,6 +65,7 @@ class Parameters:
     heavy_computing: float = 1.0
 
     most_polishes: int = 6
+    most_lessons: int = 8  # Of a candidate's true links, over uneven ground.
     most_pivoted_laps: int = 12
     quick_hubs: int = 3
     hubs: int = 12
@@ -81,7 +84,10 @@ class LocalSearch:
         self._problem, self._search = problem, search
         stretch, _ = problem.aircraft.time_metric(cruise_speed_mps(problem))
         self._router = router_of(problem.scenario.airspace, stretch=stretch)
+        self._corridor = corridor_of(problem, self._router)
         self.tables = tables_of(problem, self._router)
+        # Turns, whole seconds and slopes are beyond the tables.
+        self._is_estimate = bool(problem.aircraft.autopilot or self.tables.relief.rules["has_ground"])
         self.rng = np.random.default_rng(search.seed)
         self.annealer = Annealer(self.tables, problem.scenario.learning.equal_visits, self.rng)
         self._is_empty = True
@@ -149,10 +155,11 @@ class LocalSearch:
         return self.tables.rules["extent_m"] * self._j_per_m / self._problem.rounds / self._unit_j(scored)
 
     def offer(self, scored: Scored) -> None:
-        """Under an autopilot the tables only estimate a plan's cost, so a near miss of the best is checked too."""
+        """Where the tables only estimate a plan's cost, a near miss of the best is checked too."""
+        scored = self._out_of_shadows(scored)
         is_best = self._is_empty or scored.rank < self.best.rank
-        if is_best or (self.tables.rules["shares_stops"] and scored.miss <= self.best.miss):
-            verdict = self._search.offer(decisions_of(self._problem, self.tables, self._router, scored.candidate))
+        if is_best or (self._is_estimate and scored.miss <= self.best.miss):
+            verdict = self._search.offer(self._decisions(scored.candidate))
             if is_best:
                 self.best, self.verdict, self._is_empty = scored, verdict, False
 
@@ -162,15 +169,35 @@ class LocalSearch:
         They cruise at one airspeed, where each leg may have its own, and know no turns and no whole seconds.
         """
         problem, candidate, rules = self._problem, self.best.candidate, self.tables.rules
-        if not rules["shares_stops"] and (problem.airspeed_mps or np.isinf(problem.aircraft.usable_j)):
+        if not self._is_estimate and (problem.airspeed_mps or np.isinf(problem.aircraft.usable_j)):
             return
-        outcome = evaluate(problem, decisions_of(problem, self.tables, self._router, candidate))
+        outcome = evaluate(problem, self._decisions(candidate))
         if np.isfinite(outcome.duration_s):
             drain_j, time_s = self.annealer.uses(candidate)
             rules["spare_j"] = drain_j + (problem.aircraft.usable_j - outcome.battery_j)
-            if rules["shares_stops"] and (problem.airspeed_mps or outcome.duration_s > problem.max_duration_s):
+            if self._is_estimate and (problem.airspeed_mps or outcome.duration_s > problem.max_duration_s):
                 rules["spare_s"] = time_s + (problem.max_duration_s - outcome.duration_s)
             self.best = self.score(candidate)
+
+    def _out_of_shadows(self, scored: Scored) -> Scored:
+        """The tables know the ground's shadows roughly. Teach them a candidate's links, and mend what then breaks."""
+        problem, size = self._problem, self._problem.rounds + self._problem.devices
+        for _ in range(0 if problem.is_level else PARAMETERS.most_lessons):
+            visits, waypoints_m = scored.candidate.visits, self.tables.waypoints_m(scored.candidate.stops_m)
+            listens = problem.download_bits[visits.round] > 0
+            devices = np.append(visits.device, visits.device[listens])
+            learn_shadows(
+                problem, self.tables.relief, devices, waypoints_m[np.append(visits.round + 1, visits.round[listens])]
+            )
+            taught = self.score(scored.candidate)
+            if taught.miss <= scored.miss or self._must_stop():
+                return taught
+            scored = self.anneal(taught, PARAMETERS.cold, PARAMETERS.quick_work * size // 2)
+        # Its links are unproved, so it must not pass for feasible.
+        return scored if problem.is_level else taught
+
+    def _decisions(self, candidate: Candidate) -> Decisions:
+        return decisions_of(self._problem, self.tables, self._router, self._corridor, candidate)
 
     def _must_stop(self) -> bool:
         return self._search.out_of_time

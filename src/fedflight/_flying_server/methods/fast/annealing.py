@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedflight._flying_server.methods.fast.candidate import Candidate
+from fedflight._flying_server.methods.fast.relief import stop_height_m
 from fedflight._flying_server.methods.fast.state import (
     State,
     device_at,
@@ -18,6 +19,7 @@ from fedflight._flying_server.methods.fast.state import (
     flip,
     index_in,
     keep,
+    link_m,
     misses,
     move_stop,
     recount_strays,
@@ -37,7 +39,7 @@ from fedflight._numerics.rng import below, uniform
 _FARTHEST_SHIFT = 200
 
 _MOST_PROJECTIONS = 5
-_INSIDE = 1 - 1e-9
+_INSIDE, _WELL_INSIDE = 1 - 1e-9, 0.999
 
 Point = tuple[float, float]
 Disc = tuple[float, float, float]
@@ -112,14 +114,20 @@ def _farthest_disc(tables: Tables, state: State, place: int, x: float, y: float)
     """The disc that the point misses most, and by how much."""
     worst_m, worst = 0.0, (0.0, 0.0, 0.0)
     round_, following = round_at(state, place), round_at(state, place + 1)
+    height_m = stop_height_m(tables.relief, x, y)
     for index in range(round_.size + following.size):
         if index < round_.size:
-            device = tables.devices[device_at(state, round_, index)]
-            reach_m = tables.reach_m[tables.places[place].payload, round_.size, device.radio]
+            member = device_at(state, round_, index)
+            reach_m = tables.reach_m[tables.places[place].payload, round_.size, tables.devices[member].radio]
         else:
-            device = tables.devices[device_at(state, following, index - round_.size)]
+            member = device_at(state, following, index - round_.size)
             reach_m = tables.places[place + 1].broadcast_reach_m
+        device = tables.devices[member]
         square = (device.x - x) ** 2 + (device.y - y) ** 2
+        if tables.relief.rules.is_uneven and 0 <= reach_m < math.inf:
+            # Over uneven ground, the disc is the one that the link's length at this point suggests.
+            away_m = link_m(tables, member, x, y, height_m)
+            reach_m = math.inf if away_m <= reach_m else math.sqrt(square) * max(reach_m / away_m, 0.5) * _WELL_INSIDE
         if square > (reach_m + worst_m) ** 2 and reach_m >= 0:
             worst_m, worst = math.sqrt(square) - reach_m, (device.x, device.y, reach_m * _INSIDE)
     state.totals.work += 1 + round_.size // 2

@@ -11,6 +11,7 @@ from fedflight._flying_server.methods.fast.speeds import best_airspeeds_mps
 from fedflight._flying_server.methods.fast.tables import Tables
 from fedflight._flying_server.plan import Decisions, Visits
 from fedflight._flying_server.problem import Problem
+from fedflight._physics.corridor import Corridor
 from fedflight._physics.router import Router
 
 _MOST_CORRECTIONS, _CORRECTION_S = 4, 0.05
@@ -62,20 +63,33 @@ class Candidate(NamedTuple):
         return np.append(visits.max_by_round(compute_time_s(problem, visits, self.data_bits(problem))), 0.0)
 
 
-def decisions_of(problem: Problem, tables: Tables, router: Router, candidate: Candidate) -> Decisions:
+def corridor_of(problem: Problem, router: Router) -> Corridor | None:
+    if not (problem.ground and (terrain := problem.scenario.terrain)):
+        return None
+    limits_m = terrain.clearance_m, problem.ceiling_m
+    return Corridor(problem.aircraft, problem.max_airspeed_mps, problem.ground, *limits_m, router)
+
+
+def decisions_of(
+    problem: Problem, tables: Tables, router: Router, corridor: Corridor | None, candidate: Candidate
+) -> Decisions:
     visits, data_bits = candidate.visits, candidate.data_bits(problem)
     participants = visits.split(visits.device[np.lexsort((visits.device, visits.round))])
     corners_m = _corners_m(problem, tables, router, candidate.stops_m) if len(tables.obstacles.walls) else None
+    waypoints_m = np.vstack([problem.start_m, candidate.stops_m, problem.end_m])
+    if corridor:
+        corners_m, waypoints_m = corridor.corners_m(waypoints_m, corners_m), problem.raised_m(waypoints_m)
     if problem.airspeed_mps:
         return complete(problem, candidate.stops_m, participants, data_bits, None, corners_m)
 
-    points_m, leg = polyline(np.vstack([problem.start_m, candidate.stops_m, problem.end_m]), corners_m)
+    points_m, leg = polyline(waypoints_m, corners_m)
     firsts, allowed_s = np.flatnonzero(np.diff(leg, prepend=-1)), problem.spare_s
+    is_estimate = problem.aircraft.autopilot or corridor
     for _ in range(_MOST_CORRECTIONS):
-        airspeed_mps = best_airspeeds_mps(problem, points_m, firsts, candidate.compute_s(problem), allowed_s)
+        airspeed_mps = best_airspeeds_mps(problem, points_m[:, :2], firsts, candidate.compute_s(problem), allowed_s)
         decisions = complete(problem, candidate.stops_m, participants, data_bits, airspeed_mps, corners_m)
-        # Turns and whole seconds are known only now, and the speeds must make up for them.
-        late_s = evaluate(problem, decisions).duration_s - problem.max_duration_s if problem.aircraft.autopilot else 0
+        # Turns, slopes and whole seconds are known only now, and the speeds must make up for them.
+        late_s = evaluate(problem, decisions).duration_s - problem.max_duration_s if is_estimate else 0
         if not 0 < late_s < math.inf:
             break
         allowed_s -= late_s + _CORRECTION_S

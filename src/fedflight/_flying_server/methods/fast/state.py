@@ -11,6 +11,7 @@ import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._flying_server.methods.fast.candidate import Candidate
+from fedflight._flying_server.methods.fast.relief import level_m, slopes_s, stop_height_m
 from fedflight._flying_server.methods.fast.tables import Tables
 from fedflight._numerics.compiled import Record, Records, inlined, record_type, records, routine
 from fedflight._numerics.visibility import is_blocked, shortest_way, sight_work
@@ -40,6 +41,7 @@ _LIMIT_TOLERANCE = 1e-7
 
 # Work is counted in units of about the time that one round's data take to score.
 _DISTANCE_WORK = 2
+_GROUND_WORK = 4
 # The corners of a detour cost an autopilot about this share of a stop.
 _CORNER_SHARE = 0.25
 
@@ -262,7 +264,7 @@ def _span_s(rules: Record, dx: float, dy: float) -> float:
 
 @inlined
 def leg_times_s(tables: Tables, ax: float, ay: float, bx: float, by: float) -> tuple[float, float, int]:
-    """The span of the shortest way, if there is one, what an autopilot adds to it, and the work of finding them."""
+    """The span of the shortest way, if there is one, what ramps and slopes add to it, and the work of finding them."""
     rules, obstacles = tables.rules, tables.obstacles
     span_s, ramps_s, work = _span_s(rules, bx - ax, by - ay), 0.0, 0
     if rules.shares_stops and span_s > 0:
@@ -273,7 +275,18 @@ def leg_times_s(tables: Tables, ax: float, ay: float, bx: float, by: float) -> t
         if is_blocked(obstacles, ax, ay, bx, by):
             span_s, _, more = shortest_way(obstacles, ax, ay, bx, by)
             ramps_s, work = ramps_s + _CORNER_SHARE * rules.ramp_end_s, work + more
+    if tables.relief.rules.has_ground and span_s > 0:
+        level_s = span_s + rules.drift_x * (bx - ax) + rules.drift_y * (by - ay)
+        added_s, work = slopes_s(tables.relief, ax, ay, bx, by, level_s), work + _GROUND_WORK
+        return (span_s, ramps_s + added_s, work) if added_s < math.inf else (math.inf, ramps_s, work)
     return span_s, ramps_s, work
+
+
+@inlined
+def link_m(tables: Tables, device: int, x: float, y: float, height_m: float) -> float:
+    """How far a stop is from a device, in metres of level ground."""
+    dx, dy = x - tables.devices[device].x, y - tables.devices[device].y
+    return level_m(tables.relief, device, dx, dy, height_m) if tables.relief.rules.is_uneven else distance_m(dx, dy)
 
 
 @inlined
@@ -293,13 +306,17 @@ def _score_distances(tables: Tables, state: State, round_: Record) -> None:
     place, before, step_m = tables.places[round_.place], round_at(state, round_.place - 1), tables.rules.loss_step_m
     _score_leg(tables, state.totals, round_, before)
     loss = farthest_m = 0.0
+    height_m, height_before_m = (
+        stop_height_m(tables.relief, round_.x, round_.y),
+        stop_height_m(tables.relief, before.x, before.y),
+    )
     for index in range(round_.size):
-        device = tables.devices[device_at(state, round_, index)]
-        away_m = distance_m(device.x - round_.x, device.y - round_.y)
-        reach_m = tables.reach_m[place.payload, round_.size, device.radio]
+        device = device_at(state, round_, index)
+        away_m = link_m(tables, device, round_.x, round_.y, height_m)
+        reach_m = tables.reach_m[place.payload, round_.size, tables.devices[device].radio]
         round_.stray_m += max(away_m * (1 - _REACH_TOLERANCE) - reach_m, 0.0)
         loss += _interpolate(tables.loss, min(away_m, max(reach_m, 0.0)) / step_m)
-        farthest_m = max(farthest_m, distance_m(device.x - before.x, device.y - before.y))
+        farthest_m = max(farthest_m, link_m(tables, device, before.x, before.y, height_before_m))
     round_.stray_m += max(farthest_m * (1 - _REACH_TOLERANCE) - place.broadcast_reach_m, 0.0)
     heard_m = min(farthest_m, max(place.broadcast_reach_m, 0.0))
     round_.uplink_j = loss * tables.uplink_j[place.payload, round_.size]

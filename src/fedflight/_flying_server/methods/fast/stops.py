@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
+from fedflight._flying_server.methods.fast.relief import Relief, level_m, stop_height_m
 from fedflight._flying_server.methods.fast.state import distance_m, leg_times_s
 from fedflight._flying_server.methods.fast.tables import Tables
 from fedflight._numerics.compiled import Record, Records, inlined, kernel, record_type, records, routine
@@ -29,7 +30,7 @@ _NO_WAY_S = 1e7
 _SHIFT, _ADD, _DROP, _JUMP, _REORDER = 0.70, 0.76, 0.84, 0.88, 0.94
 
 # `crowd_m` is how far the stop lies from having enough devices in reach for a round.
-_STOP = record_type(floats="x y crowd_m", integers="rounds is_stale")
+_STOP = record_type(floats="x y height_m crowd_m", integers="rounds is_stale")
 # A device is `away_m` from its stop, where it can be one of `size`, or misses its disc by `stray_m`.
 _CLIENT = record_type(floats="x y away_m stray_m", integers="device radio visits stop size")
 _TOTALS = record_type(
@@ -52,6 +53,7 @@ class _Tour(NamedTuple):
     seats: IntArray
     reach_m: Array
     nearest_m: Array
+    relief: Relief
 
 
 def fewest_stops(
@@ -95,12 +97,14 @@ def _tour_of(tables: Tables, route_m: Array, seed: int) -> _Tour:
         random=seed,
     )[0]
     seats = np.zeros((slots, len(reach_m)), np.int64)
-    return _Tour(totals, stops, np.arange(slots), clients, clients.copy(), seats, reach_m, np.zeros(least))
+    return _Tour(
+        totals, stops, np.arange(slots), clients, clients.copy(), seats, reach_m, np.zeros(least), tables.relief
+    )
 
 
 @routine
 def _leg_s(tables: Tables, tour: _Tour, slot: int, other: int) -> float:
-    """The same both ways, as the wind's drift adds up alike on every route."""
+    """The same both ways on the level, as the wind's drift adds up alike on every route."""
     one, two = tour.stops[slot], tour.stops[other]
     span_s, ramps_s, work = leg_times_s(tables, one.x, one.y, two.x, two.y)
     tour.totals.work += work
@@ -110,6 +114,14 @@ def _leg_s(tables: Tables, tour: _Tour, slot: int, other: int) -> float:
 @routine
 def _detour_s(tables: Tables, tour: _Tour, before: int, slot: int, after: int) -> float:
     return _leg_s(tables, tour, before, slot) + _leg_s(tables, tour, slot, after) - _leg_s(tables, tour, before, after)
+
+
+@inlined
+def _away_m2(tour: _Tour, client: Record, stop: Record) -> float:
+    dx, dy = stop.x - client.x, stop.y - client.y
+    if tour.relief.rules.is_uneven:
+        return level_m(tour.relief, client.device, dx, dy, stop.height_m) ** 2
+    return dx**2 + dy**2
 
 
 @routine
@@ -162,7 +174,7 @@ def _serve_from_nearest(tour: _Tour, client: Record) -> None:
     count, nearest, least_m2 = tour.totals.length, np.int64(_NONE), _NO_WAY_S**2
     for index in range(count):
         stop = tour.stops[tour.order[index]]
-        away_m2 = (stop.x - client.x) ** 2 + (stop.y - client.y) ** 2
+        away_m2 = _away_m2(tour, client, stop)
         if away_m2 < least_m2 and (0 < index < count - 1 or stop.crowd_m == 0):
             nearest, least_m2 = tour.order[index], away_m2
     tour.totals.work += count // 4
@@ -171,15 +183,15 @@ def _serve_from_nearest(tour: _Tour, client: Record) -> None:
 
 @routine
 def _measure_crowd(tour: _Tour, stop: Record) -> None:
-    """A lone participant is enough by default, and that is the stop's own device."""
+    """Also give a new stop its height. By default one participant is enough, and that is the stop's own device."""
     nearest_m, least = tour.nearest_m, tour.totals.least
-    stop.crowd_m = 0.0
+    stop.height_m, stop.crowd_m = stop_height_m(tour.relief, stop.x, stop.y), 0.0
     if least == 1:
         return
     for rank in range(least):
         nearest_m[rank] = math.inf
     for client in tour.clients:
-        miss_m, rank = distance_m(client.x - stop.x, client.y - stop.y) - tour.reach_m[least, client.radio], least - 1
+        miss_m, rank = math.sqrt(_away_m2(tour, client, stop)) - tour.reach_m[least, client.radio], least - 1
         if miss_m < nearest_m[rank]:
             while rank > 0 and nearest_m[rank - 1] > miss_m:
                 nearest_m[rank], rank = nearest_m[rank - 1], rank - 1
@@ -195,7 +207,7 @@ def _reassign(tour: _Tour, gone: int, new: int) -> None:
     if new != _NONE:
         _measure_crowd(tour, stop)
     for client in tour.clients:
-        away_m2 = (stop.x - client.x) ** 2 + (stop.y - client.y) ** 2
+        away_m2 = _away_m2(tour, client, stop)
         if new != _NONE and away_m2 < client.away_m**2:
             _serve(tour, client, new, math.sqrt(away_m2))
         elif client.stop == gone != _NONE:
@@ -305,6 +317,10 @@ def _reverse(tables: Tables, tour: _Tour, first: int, last: int, allowed_s: floa
     allowed_s -= _leg_s(tables, tour, order[first - 1], order[last]) + _leg_s(
         tables, tour, order[first], order[last + 1]
     )
+    for index in range(first, last if tables.relief.rules.has_ground else first):
+        allowed_s += _leg_s(tables, tour, order[index], order[index + 1]) - _leg_s(
+            tables, tour, order[index + 1], order[index]
+        )
     while allowed_s >= 0 and first < last:
         order[first], order[last] = order[last], order[first]
         first, last = first + 1, last - 1

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._flying_server.links import uplink_airtime_s
+from fedflight._flying_server.methods.fast.relief import Relief, relief_of
 from fedflight._flying_server.methods.fast.speeds import cruise_speed_mps, waiting_powers_w
 from fedflight._flying_server.problem import Problem
 from fedflight._numerics.compiled import Record, Records, record_type, records
@@ -62,6 +63,7 @@ class Tables(NamedTuple):
     neighbours: IntArray
     obstacles: Obstacles
     ends_m: Array
+    relief: Relief
 
     def waypoints_m(self, stops_m: Array) -> Array:
         return np.concatenate([self.ends_m[:1], stops_m, self.ends_m[1:]])
@@ -73,7 +75,7 @@ def tables_of(problem: Problem, router: Router) -> Tables:
     sizes = range(1, _width(problem, needed) + 1)
     need_w = np.array([[problem.uplink_need_w(size, bits) for size in (1, *sizes)] for bits in payloads_bits])
     negated_powers_w, radio = _levels(-problem.max_power_w, max(_MOST_REACHES // need_w.size, 1))
-    reach_m = problem.link.reach_m(-negated_powers_w / need_w[..., None])
+    reach_m = problem.level_link.reach_m(-negated_powers_w / need_w[..., None])
     # The larger a group that no power serves, the farther it is from feasible.
     reach_m = np.where(reach_m >= 0, reach_m, -problem.aircraft.altitude_m * np.arange(len(sizes) + 1)[:, None])
     airtime_s = np.array([uplink_airtime_s(problem.radio, size) for size in (1, *sizes)])
@@ -91,18 +93,21 @@ def tables_of(problem: Problem, router: Router) -> Tables:
         radio=radio,
         needed_visits=needed,
     )
+    places = _places(problem, payload)
+    farthest_m = max(reach_m.max(), places["broadcast_reach_m"][1:-1][problem.download_bits > 0].max(initial=0))
     return Tables(
         rules,
         devices,
-        _places(problem, payload),
+        places,
         reach_m,
         np.where(reach_m.max(axis=2) >= 0, need_w * airtime_s, 0.0),
-        problem.link.loss(np.arange(_LOSS_SAMPLES) * rules["loss_step_m"]),
+        problem.level_link.loss(np.arange(_LOSS_SAMPLES) * rules["loss_step_m"]),
         waiting_powers_w(problem),
         _ramps_s(problem, rules),
         _neighbours(problem.positions_m),
         router.obstacles,
         ends_m,
+        relief_of(problem, float(np.clip(farthest_m, 1.0, rules["extent_m"]))),
     )
 
 
@@ -128,7 +133,7 @@ def _width(problem: Problem, needed_visits: IntArray) -> int:
     least = max(problem.min_participants, int(np.ceil(lap_visits / shortest_lap)))
     effective = 1 / max(problem.mixing_limit, 1 / problem.devices)
     low, high = min(least, problem.devices), min(max(_USUAL_WIDTH, 3 * least, int(4 * effective)), problem.devices)
-    strongest_w = problem.max_power_w.max() / problem.link.loss(0.0)
+    strongest_w = problem.max_power_w.max() / problem.level_link.loss(0.0)
 
     def is_too_large(size: int) -> bool:
         return problem.uplink_need_w(size, problem.upload_bits.min()) > strongest_w
