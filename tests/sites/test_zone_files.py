@@ -171,6 +171,14 @@ def test_a_ground_stations_file_gives_its_fence_and_its_zones_under_either_key(t
     assert len(airspace.no_fly) == 1 and both.buffer(0.02).covers(fence) and fence.area > 0.99 * both.area
 
 
+@pytest.mark.parametrize("keys", [["fence_file"], ["no_fly_file", "fence_file"]])
+def test_a_circle_that_is_the_only_fence_stays_a_circle(tmp_path, keys):
+    path = saved(tmp_path / "a.plan", ground_station_plan([(YARD, False)], [(900, True)]))
+    airspace = small_scenario(SITE | {f"airspace.{key}": path for key in keys}).airspace
+    assert airspace.fence.radius_m == 900 and len(airspace.no_fly) == 1
+    assert in_metres(MAST).distance(shapely.Point(airspace.fence.centre.position_m)) < 0.01
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [

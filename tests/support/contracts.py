@@ -47,6 +47,7 @@ OPTIONS = {
     "wind": {"wind": {"speed": "3 m/s", "from": "NW"}},
     "airspace.no_fly": {"airspace.no_fly": [{"centre": {"x": 50, "y": 10}, "radius": "20 m"}]},
     "airspace.fence": {"airspace.fence": box(-100, -200, 600, 500)},
+    "airspace.sight": {"airspace.sight": {"range": "400 m", "from": [{"x": 0, "y": 0}, {"x": 500, "y": 0}]}},
     "uav.autopilot": {"uav.autopilot": "ardupilot", "mission.max_duration": None},
     "uavs.autopilot": {"uavs.autopilot": "ardupilot"},
     "mission.cover_targets": {"mission.cover_targets": True},

@@ -3,6 +3,7 @@
 MAX_SITES = 20_000
 MAX_ROUNDS = 20_000
 MAX_FILE_ZONES = 200_000
+MAX_SPOTTERS = 100
 MAX_ZONE_CORNERS = 2_000
 MAX_COORDINATE_M = 1e8
 # The projection stretches distances across the line of sight by 0.1% this far out. Farther is nearly always a slip.

@@ -11,7 +11,7 @@ import shapely
 from fedflight._core.arrays import Array
 from fedflight._core.errors import InputError
 from fedflight._export.firmware import Firmware
-from fedflight._physics.airspace import AirspaceTable, Zone
+from fedflight._physics.airspace import INNER_CIRCLE_CORNERS, OUT_OF_SIGHT, AirspaceTable, Circle, Zone
 from fedflight._physics.autopilot import HOLD_ERROR_M
 
 # In ArduCopter's simulator, in a steady wind, a path this far from a fence did not breach it.
@@ -26,7 +26,7 @@ _LOOK_AHEAD = 128
 class Area:
     """A polygon of (n, 2) `points`, or a circle round one point, to keep out of or else to stay in.
 
-    It applies between `floor_m` and `ceiling_m`.
+    An area to stay in may also be the circles round several points. It applies between `floor_m` and `ceiling_m`.
     """
 
     name: str
@@ -45,20 +45,30 @@ class Area:
         """How far each of some lines keeps from the wrong side. It is zero for one that gets there."""
         if not self.is_inclusion:
             return np.maximum(shapely.distance(self.shape, paths) - self.radius_m, 0)
-        if self.radius_m:
+        if self.radius_m and len(self.points) == 1:
             return np.maximum(self.radius_m - shapely.hausdorff_distance(self.shape, paths), 0)
-        return shapely.distance(self.shape.exterior, paths) * shapely.intersects(self.shape, paths)
+        inside = self.shape
+        if self.radius_m:  # These polygons are finer than a plan's, and hold those.
+            circles = shapely.buffer(shapely.points(self.points), self.radius_m, quad_segs=INNER_CIRCLE_CORNERS)
+            inside = shapely.union_all(circles)
+        return shapely.distance(inside.boundary, paths) * shapely.intersects(inside, paths)
 
 
 def areas_of(airspace: AirspaceTable) -> list[Area]:
     """The fence and the zones as they were drawn, in metres."""
-    areas = [Area("the fence", fence.corners_m, is_inclusion=True)] if (fence := airspace.boundary) else []
+    if isinstance(circle := airspace.fence, Circle):
+        areas = [Area("the fence", circle.centre.position_m[None], circle.radius_m, is_inclusion=True)]
+    else:
+        areas = [Area("the fence", fence.corners_m, is_inclusion=True)] if (fence := airspace.boundary) else []
     return areas + [_area_of(zone) for zone in airspace.no_fly]
 
 
 def all_areas_of(airspace: AirspaceTable) -> list[Area]:
-    """Also what no autopilot is told of: zones that the plan passes over or under, and the limit of the known ones."""
+    """Also what no autopilot is told of: sight, zones that are passed over or under, and the edge of the known ones."""
     areas = areas_of(airspace)
+    if sight := airspace.sight:
+        places_m = np.array([place.position_m for place in sight.places])
+        areas.append(Area(f"the {OUT_OF_SIGHT}", places_m, sight.range_m, is_inclusion=True))
     for zone in airspace.cleared or ():
         areas.append(replace(_area_of(zone), floor_m=zone.floor_m, ceiling_m=zone.ceiling_m or math.inf))
     if airspace.extent:

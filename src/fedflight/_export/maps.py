@@ -28,6 +28,7 @@ _KML_LOOKS = {
     "home": ("Homes", "0e7fff"),
     "no-fly": ("No-fly zones", "2827d6"),
     "fence": ("Fence", "bd6794"),
+    "sight": ("In sight", "cfbe17"),
 }
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -92,7 +93,8 @@ def _shapes(timeline: Timeline) -> Iterator[_Shape]:
         places = _lon_lat(np.array([client.position_m for client in timeline.clients]), origin)
         for client, place, count in zip(timeline.clients, places, visits.tolist(), strict=True):
             yield _Shape("device", client.id, "Point", [place], {"rounds": count})
-    for role, outlines in (("no-fly", timeline.airspace.zones), ("fence", [fence] if fence else [])):
+    fences, in_sight = [fence] if fence else [], timeline.airspace.in_sight
+    for role, outlines in (("no-fly", timeline.airspace.zones), ("fence", fences), ("sight", in_sight)):
         for outline in outlines:
             ring = [[lon, lat] for lat, lon in _anticlockwise_degrees(outline, origin)]
             yield _Shape(role, outline.id, "Polygon", [*ring, ring[0]], {})

@@ -28,7 +28,7 @@ from fedflight._files.sites.outlines import Area, AreaFile, read_areas
 from fedflight._files.sites.source import ZoneSource, counted, tell
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.scenario import FlyingServerScenario
-from fedflight._physics.airspace import CIRCLE_CORNERS, AirspaceTable, ClearedZone, Zone
+from fedflight._physics.airspace import CIRCLE_CORNERS, INNER_CIRCLE_CORNERS, AirspaceTable, Circle, ClearedZone, Zone
 
 AnyScenario = FlyingServerScenario | FleetScenario
 
@@ -36,7 +36,6 @@ AnyScenario = FlyingServerScenario | FleetScenario
 _VERTICAL_CLEARANCE_M = 5.0
 # Zones farther than this from the site are never looked at.
 _RANGE_M = 64_000.0
-_FENCE_CIRCLE_QUARTER = 16
 _MOST_REMARKS = 5
 
 
@@ -155,9 +154,12 @@ def _read_files(scenario: AnyScenario, flight: _Flight, no_fly_file: Any, fence_
 
 def _with_files(table: Document, files: list[AreaFile], scenario: AnyScenario, flight: _Flight) -> Document:
     airspace = scenario.airspace
-    fence, holes = _fence(files, airspace, flight)
+    fences = _fences(files, airspace)
+    is_round = len({(area.shape, area.radius_m) for area in fences}) == 1 and fences[0].radius_m > 0
+    fence, holes = _common_part([] if is_round else fences, flight)
     zones = [area for file in files for area in file.areas if not area.keeps_in] + holes
     own_corners = sum(len(zone.get("corners") or ()) or CIRCLE_CORNERS for zone in table["no_fly"])
+    own_corners += INNER_CIRCLE_CORNERS * is_round
     fit = _best_fit(zones, fence, flight, own_corners)
     for file in files:
         if flawed := [area for area in fit.flawed if area in file.areas]:
@@ -172,7 +174,9 @@ def _with_files(table: Document, files: list[AreaFile], scenario: AnyScenario, f
     if fit.cleared:
         cleared = [_zone_document(area, uses) | _heights_document(area) for area in fit.cleared]
         table["cleared"] = (table.get("cleared") or []) + cleared
-    if fit.fence is not None:
+    if is_round:
+        table["fence"] = _circle_document(fences[0])
+    elif fit.fence is not None:
         table["fence"] = _corners_document(fit.fence)
     complete_m = min(fit.complete_m, _RANGE_M if any(file.far for file in files) else math.inf)
     if complete_m < math.inf:
@@ -183,20 +187,31 @@ def _with_files(table: Document, files: list[AreaFile], scenario: AnyScenario, f
     return table
 
 
-def _fence(
-    files: list[AreaFile], airspace: AirspaceTable, flight: _Flight
-) -> tuple[shapely.Polygon | None, list[Area]]:
-    """What lies within every fence, and a zone for each hole in that."""
-    fences = [_polygon(airspace.fence)] if airspace.fence else []
+def _fences(files: list[AreaFile], airspace: AirspaceTable) -> list[Area]:
+    """The scenario's own fence, and those of the files."""
+    if isinstance(own := airspace.fence, Circle):
+        fences = [Area("fence", shapely.Point(own.centre.position_m), own.radius_m)]
+    else:
+        fences = [Area("fence", _polygon(own))] if own else []
     for file in files:
         for area in file.areas:
             if area.keeps_in and area.flaw:
                 raise InputError(f"{file.source.path}: there are no polygons here that can serve: {area.flaw}")
             if area.keeps_in:
-                fences.append(area.shape.buffer(area.radius_m, _FENCE_CIRCLE_QUARTER) if area.radius_m else area.shape)
+                fences.append(area)
+    return fences
+
+
+def inside_of(fence: Area) -> shapely.Geometry:
+    return fence.shape.buffer(fence.radius_m, INNER_CIRCLE_CORNERS // 4) if fence.radius_m else fence.shape
+
+
+def _common_part(fences: list[Area], flight: _Flight) -> tuple[shapely.Polygon | None, list[Area]]:
+    """What lies within every fence, and a zone for each hole in that."""
     if not fences:
         return None, []
-    common = _part_at_home(fences[0] if len(fences) == 1 else shapely.intersection_all(fences), flight)
+    shapes = [inside_of(fence) for fence in fences]
+    common = _part_at_home(shapes[0] if len(shapes) == 1 else shapely.intersection_all(shapes), flight)
     if common is None:
         raise InputError("the fences have no area in common, and a drone must stay within all. Keep one of them.")
     holes = [Area(f"hole {n} in the fence", shapely.Polygon(ring)) for n, ring in enumerate(common.interiors, 1)]
@@ -349,11 +364,11 @@ def _zone_document(area: Area, uses: Counter[str]) -> Document:
     name = area.name if uses[area.name] == 1 else f"{area.name} ({uses[area.name]})"
     if not area.radius_m:
         return {"id": name, "corners": _corners_document(area.shape)}
-    return {
-        "id": name,
-        "centre": {"x": area.shape.x, "y": area.shape.y},
-        "radius": exact_quantity(area.radius_m, LENGTH),
-    }
+    return {"id": name, **_circle_document(area)}
+
+
+def _circle_document(area: Area) -> Document:
+    return {"centre": {"x": area.shape.x, "y": area.shape.y}, "radius": exact_quantity(area.radius_m, LENGTH)}
 
 
 def _heights_document(area: Area) -> Document:

@@ -58,6 +58,16 @@ def in_metres(document: Document, *, allow_mixed: bool = False) -> Document:
     return _with_places(document | {"mission": mission}, places)
 
 
+def with_sight_from_home(document: Document) -> Document:
+    """`document`, with the pilot at the start or the base if `airspace.sight` does not say where."""
+    match document:
+        case {"mission": {"start": {"x": x, "y": y}}} | {"base": {"x": x, "y": y}}:
+            airspace = document.get("airspace")
+            if isinstance(airspace, dict) and isinstance(sight := airspace.get("sight"), dict):
+                return document | {"airspace": airspace | {"sight": {"from": [{"x": x, "y": y}]} | sight}}
+    return document
+
+
 def _changed(name: str, sites: list[Document], changes: Document) -> list[Document]:
     """An override such as devices.sites.pump.cpu is made before the file is read, so it is applied here."""
     given = {site["id"] for site in sites if "id" in site}

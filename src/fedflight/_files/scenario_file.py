@@ -17,7 +17,7 @@ from fedflight._core.schema import Document
 from fedflight._core.storage import StrPath, read_text, write_text
 from fedflight._files.drones import keep_stored_powers, with_flight_defaults, with_hover_times_rated
 from fedflight._files.overrides import Overrides, apply_overrides
-from fedflight._files.places import in_metres, with_site_files_read
+from fedflight._files.places import in_metres, with_sight_from_home, with_site_files_read
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.scenario import FlyingServerScenario
 
@@ -71,6 +71,7 @@ class RawScenario:
         document = with_site_files_read(document)
         document = with_hover_times_rated(document)
         document = in_metres(document, allow_mixed=self.is_stored)
+        document = with_sight_from_home(document)
         return with_flight_defaults(document, is_stored=self.is_stored)
 
 

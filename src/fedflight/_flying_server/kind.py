@@ -47,6 +47,7 @@ class FlyingServer(Kind[Problem, Decisions]):
             "devices.height": (any(scenario.devices.each("height_m")), "antennas on the ground"),
             "airspace.no_fly": (airspace.no_fly, "open airspace"),
             "airspace.fence": (airspace.fence, "open airspace"),
+            "airspace.sight": (airspace.sight, "open airspace"),
             "uav.autopilot": (real_autopilot(scenario.uav.autopilot), 'an "ideal" one, which changes speed at once'),
             "uav.speed": (scenario.uav.speed_mps is None, "one given speed"),
             "learning.laps": (learning.laps > 1, "one lap"),

@@ -1,4 +1,4 @@
-"""The [airspace] table: no-fly zones, a fence, and the margin to keep from both."""
+"""The [airspace] table: no-fly zones, a fence, the range of sight, and the margin to keep from them all."""
 
 import math
 from collections.abc import Mapping
@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
 from fedflight._core.arrays import Array
-from fedflight._core.limits import MAX_ZONE_CORNERS
+from fedflight._core.limits import MAX_REACH_M, MAX_SPOTTERS, MAX_ZONE_CORNERS
 from fedflight._core.places import Name, Place
 from fedflight._core.schema import KeyFaultError, Length, LengthOrZero, Table
 
-CIRCLE_CORNERS = 16
+# A circle counts as a polygon that closes a little more: around it for a zone, and inside it for a fence or for sight.
+CIRCLE_CORNERS, INNER_CIRCLE_CORNERS = 16, 64
+OUT_OF_SIGHT = "area out of sight"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +62,8 @@ class Zone(Table):
         if self.corners:
             return _outline(self.id, self.corners)
         assert self.centre is not None and self.radius_m is not None
-        angles = np.linspace(0, 2 * math.pi, CIRCLE_CORNERS, endpoint=False)
         to_corner_m = self.radius_m / math.cos(math.pi / CIRCLE_CORNERS)
-        return Outline(self.id, self.centre.position_m + to_corner_m * np.c_[np.cos(angles), np.sin(angles)])
+        return _regular(self.id, self.centre, to_corner_m, CIRCLE_CORNERS)
 
 
 class ClearedZone(Zone):
@@ -72,6 +73,40 @@ class ClearedZone(Zone):
     ceiling_m: Length | None = None
 
 
+def _is_within_reach(radius_m: float) -> float:
+    if radius_m > MAX_REACH_M:
+        raise ValueError(f"is past the limit of {MAX_REACH_M / 1e3:.0f} km. Check its unit.")
+    return radius_m
+
+
+Radius = Annotated[Length, AfterValidator(_is_within_reach)]
+
+
+class Circle(Table):
+    centre: Place
+    radius_m: Radius
+
+
+def _circle_or_corners(fence: object) -> Circle | tuple[Place, ...]:
+    """Choosing the shape first lets an error speak of that shape alone."""
+    if isinstance(fence, Mapping | Circle):
+        return Circle.model_validate(fence)
+    return TypeAdapter(Corners).validate_python(fence)
+
+
+def _some_places(places: object) -> object:
+    if isinstance(places, list | tuple) and not 1 <= len(places) <= MAX_SPOTTERS:
+        raise ValueError(f"has {len(places)} places. Give from 1 to {MAX_SPOTTERS}.")
+    return [places] if isinstance(places, Mapping) else places
+
+
+class Sight(Table):
+    """The flight stays within `range_m`, on the map, of one of the `places`: where the pilot and the spotters stand."""
+
+    range_m: Radius
+    places: Annotated[tuple[Place, ...], BeforeValidator(_some_places), Field(alias="from")]
+
+
 class AirspaceTable(Table):
     """`extent` and `cleared` record what was left out of a file of zones: all beyond the one, and those in the other.
 
@@ -79,7 +114,8 @@ class AirspaceTable(Table):
     """
 
     no_fly: tuple[Zone, ...] = ()
-    fence: Corners | None = None
+    fence: Annotated[tuple[Place, ...] | Circle, BeforeValidator(_circle_or_corners)] | None = None
+    sight: Sight | None = None
     margin_m: LengthOrZero = 0.0
     ceiling_m: Length | None = None
     extent: Corners | None = None
@@ -95,14 +131,18 @@ class AirspaceTable(Table):
 
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
-        corners = sum(len(zone.corners_m) for zone in self.zones) + len(self.fence or ())
+        corners = sum(len(outline.corners_m) for outline in (*self.zones, self.boundary) if outline)
         if corners > MAX_ZONE_CORNERS:
             raise KeyFaultError("no_fly", f"makes {corners} corners, and the limit is {MAX_ZONE_CORNERS}. Simplify it.")
         return self
 
     @property
     def is_open(self) -> bool:
-        return not self.no_fly and self.fence is None and self.extent is None
+        return not self.no_fly and not self.is_enclosed and self.extent is None
+
+    @property
+    def is_enclosed(self) -> bool:
+        return self.fence is not None or self.sight is not None
 
     @property
     def zones(self) -> tuple[Outline, ...]:
@@ -110,10 +150,22 @@ class AirspaceTable(Table):
 
     @property
     def boundary(self) -> Outline | None:
+        if isinstance(self.fence, Circle):
+            return _regular("fence", self.fence.centre, self.fence.radius_m, INNER_CIRCLE_CORNERS)
         return _outline("fence", self.fence) if self.fence else None
 
+    @property
+    def in_sight(self) -> tuple[Outline, ...]:
+        """What is in range of each place of `sight`."""
+        if self.sight is None:
+            return ()
+        return tuple(
+            _regular(f"in sight of place {number}", place, self.sight.range_m, INNER_CIRCLE_CORNERS)
+            for number, place in enumerate(self.sight.places, 1)
+        )
+
     def trespass_m(self, starts_m: Array, ends_m: Array) -> dict[str, Array]:
-        """For each zone or fence that is trespassed on, by name: how far each straight segment strays.
+        """For each closed area that is trespassed on, by name: how far each straight segment strays.
 
         That is the margin that the segment lacks, plus its length on the wrong side. It is zero for a legal segment.
         A segment of no length is a stop, and its depth on the wrong side stands in for that length.
@@ -123,6 +175,11 @@ class AirspaceTable(Table):
         from fedflight._physics import clearance  # Shapely is slow to import.
 
         return clearance.trespass_m(self, starts_m, ends_m)
+
+
+def _regular(name: str, centre: Place, to_corner_m: float, corners: int) -> Outline:
+    angles = np.linspace(0, 2 * math.pi, corners, endpoint=False)
+    return Outline(name, centre.position_m + to_corner_m * np.c_[np.cos(angles), np.sin(angles)])
 
 
 def _outline(name: str, corners: tuple[Place, ...]) -> Outline:

@@ -1,7 +1,6 @@
 """What airspace is open, and how far straight segments stray from it. `check` and the router both start from here."""
 
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from functools import lru_cache, reduce
 
 import numpy as np
 import shapely
@@ -9,45 +8,40 @@ import shapely
 from fedflight._core.arrays import Array
 from fedflight._core.limits import MAX_COORDINATE_M
 from fedflight._core.slack import SEAM_M, ZONE_SKIN_M
+from fedflight._physics.airspace import OUT_OF_SIGHT, AirspaceTable
 
-if TYPE_CHECKING:
-    from fedflight._physics.airspace import AirspaceTable
-
-# The outline of a site that has no fence.
+# The outline of a site that nothing encloses.
 WORLD_M = 2 * MAX_COORDINATE_M
 # No part of a seam is this far from its outlines.
 _SEAM_REACH_M = 2 * SEAM_M
 
 
 @lru_cache(maxsize=4)
-def open_area(airspace: "AirspaceTable") -> shapely.Geometry:
-    """All that is inside the fence and in no zone or seam, before the margin is taken off."""
+def open_area(airspace: AirspaceTable) -> shapely.Geometry:
+    """All that is inside the fence, in sight, and in no zone or seam, before the margin is taken off."""
     zones = [shapely.Polygon(zone.corners_m) for zone in airspace.zones]
-    if airspace.boundary is None:
-        site = shapely.box(-WORLD_M, -WORLD_M, WORLD_M, WORLD_M)
-    else:
-        site = shapely.Polygon(airspace.boundary.corners_m)
-    area = site.difference(shapely.union_all(zones))
+    enclosures = list(_enclosures(airspace).values()) or [shapely.box(-WORLD_M, -WORLD_M, WORLD_M, WORLD_M)]
+    area = reduce(shapely.intersection, enclosures).difference(shapely.union_all(zones))
     if 2 * airspace.margin_m >= SEAM_M:
         return area
     # What is too narrow is a seam if it lies between two outlines. A corner of a single outline stays open.
     wide = area.buffer(-SEAM_M / 2, join_style="mitre", mitre_limit=1.5)
     narrow = shapely.get_parts(area.difference(wide.buffer(SEAM_M / 2 + ZONE_SKIN_M, join_style="bevel")))
-    touching, _ = shapely.STRtree(shapely.boundary([site, *zones])).query(narrow, "dwithin", ZONE_SKIN_M)
+    touching, _ = shapely.STRtree(shapely.boundary([*enclosures, *zones])).query(narrow, "dwithin", ZONE_SKIN_M)
     seams = narrow[np.bincount(touching, minlength=len(narrow)) > 1]
     # Where a sharp tip makes the seam, it is thinner than what proofs take off closed airspace. So seams are widened.
     return area.difference(shapely.union_all(shapely.buffer(seams, SEAM_M, quad_segs=2)))
 
 
-def trespass_m(airspace: "AirspaceTable", starts_m: Array, ends_m: Array) -> dict[str, Array]:
+def trespass_m(airspace: AirspaceTable, starts_m: Array, ends_m: Array) -> dict[str, Array]:
     """See `AirspaceTable.trespass_m`."""
     is_stop = (starts_m == ends_m).all(axis=1)
     segments = np.where(is_stop, shapely.points(starts_m), shapely.linestrings(np.stack([starts_m, ends_m], axis=1)))
     # Zones are judged together, since a path between two that touch is inside neither.
     legal, names, areas = _shapes(airspace)
-    if airspace.boundary is not None:
-        outside = _outside(airspace.boundary.corners_m, np.concatenate([starts_m, ends_m]), airspace.margin_m)
-        names, areas = [*names, "fence"], [*areas, outside]
+    for name, enclosure in _enclosures(airspace).items():
+        outside = _outside(enclosure, np.concatenate([starts_m, ends_m]), airspace.margin_m)
+        names, areas = [*names, name], [*areas, outside]
     owners, nearby = shapely.STRtree(segments).query(
         np.array(areas, object), "dwithin", airspace.margin_m + _SEAM_REACH_M
     )
@@ -68,25 +62,34 @@ def trespass_m(airspace: "AirspaceTable", starts_m: Array, ends_m: Array) -> dic
     return strays
 
 
-def known_area(airspace: "AirspaceTable") -> shapely.Geometry:
+def known_area(airspace: AirspaceTable) -> shapely.Geometry:
     """The area in which no zone of a file was left out, for an airspace that has an `extent`."""
     return shapely.Polygon([corner.position_m for corner in airspace.extent or ()])
 
 
 @lru_cache(maxsize=4)
-def _shapes(airspace: "AirspaceTable") -> tuple[shapely.Geometry, list[str], list[shapely.Geometry]]:
+def _shapes(airspace: AirspaceTable) -> tuple[shapely.Geometry, list[str], list[shapely.Geometry]]:
     """The open area with its skin, and the zones' names and polygons. A search checks many plans against them."""
     legal, zones = open_area(airspace).buffer(ZONE_SKIN_M, join_style="mitre"), airspace.zones
     shapely.prepare(legal)
     return legal, [f"no-fly zone {zone.id}" for zone in zones], [shapely.Polygon(zone.corners_m) for zone in zones]
 
 
-def _outside(fence_m: Array, points_m: Array, margin_m: float) -> shapely.Geometry:
-    """What is outside the fence, as far out as the points."""
-    everything_m = np.concatenate([points_m, fence_m])
+@lru_cache(maxsize=4)
+def _enclosures(airspace: AirspaceTable) -> dict[str, shapely.Geometry]:
+    """The areas that a flight stays within, by the name of what it trespasses on if it leaves one."""
+    areas = {"fence": shapely.Polygon(fence.corners_m)} if (fence := airspace.boundary) else {}
+    if airspace.sight:
+        areas[OUT_OF_SIGHT] = shapely.union_all([shapely.Polygon(disc.corners_m) for disc in airspace.in_sight])
+    return areas
+
+
+def _outside(enclosure: shapely.Geometry, points_m: Array, margin_m: float) -> shapely.Geometry:
+    """What is outside the enclosure, as far out as the points."""
+    everything_m = np.concatenate([points_m, shapely.get_coordinates(enclosure)])
     pad_m = 2 * margin_m + np.ptp(everything_m)
     world = shapely.box(*(everything_m.min(axis=0) - pad_m), *(everything_m.max(axis=0) + pad_m))
-    return world.difference(shapely.Polygon(fence_m))
+    return world.difference(enclosure)
 
 
 def _extent_m(pieces: Array, legal: shapely.Geometry) -> Array:

@@ -1,4 +1,4 @@
-"""The router among no-fly zones and inside a fence."""
+"""The router among no-fly zones, inside a fence and within sight."""
 
 import math
 from functools import cached_property
@@ -54,7 +54,7 @@ class Detours(Router):
 
     @cached_property
     def obstacles(self) -> Obstacles:
-        is_fenced = self._airspace.fence is not None or self._is_clipped
+        is_fenced = self._airspace.is_enclosed or self._is_clipped
         return obstacles_of(
             _rings(self._lenient_area), _rings(self.open_area), is_fenced=is_fenced, stretch=self._stretch
         )

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._core.remedies import Setting, choice, lowered
+from fedflight._core.limits import MAX_REACH_M
+from fedflight._core.remedies import Setting, choice, lowered, raised
 
 # At this ratio of airspeed to wind, a flight upwind and back takes twice as long as in calm air. No remedy leaves less.
 HEADWAY = math.sqrt(2)
@@ -24,12 +25,17 @@ def narrower_margin(scenario: Any) -> Setting:
     return lowered(scenario, "airspace.margin_m", "m", to=0.1)
 
 
+def longer_sight(scenario: Any) -> Setting:
+    return raised(scenario, "airspace.sight.range_m", "m", to=MAX_REACH_M)
+
+
 def wider_airspace(scenario: Any, way_m: Array) -> Iterator[Setting]:
-    """A smaller margin, one zone fewer, or no fence. The zones tried are those nearest to `way_m`, a blocked leg."""
+    """A smaller margin, longer sight, no fence, or one zone fewer, of those nearest to `way_m`, a blocked leg."""
     import shapely  # Slow to import, and most scenarios have no airspace.
 
     airspace = scenario.airspace
     yield narrower_margin(scenario)
+    yield longer_sight(scenario)
     zones = [shapely.Polygon(zone.corners_m) for zone in airspace.zones]
     # Of the zones that the leg crosses, those at its far end come first.
     apart_m = [shapely.distance(zones, place) for place in (shapely.Point(way_m[-1]), shapely.LineString(way_m))]

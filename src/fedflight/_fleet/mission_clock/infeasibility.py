@@ -32,6 +32,7 @@ from fedflight._physics.remedies import (
     LEAST_RESERVE,
     MOST_SPEED_MPS,
     lighter_wind,
+    longer_sight,
     narrower_margin,
     wider_airspace,
 )
@@ -108,9 +109,8 @@ def near_miss(problem: Problem, short: IntArray) -> Obstacle:
     cause = "No plan was found, though one may still exist"
     cause += f": the UAVs have next to no room {where}." if where else "."
     links = link_settings(problem, range(problem.uavs)) if problem.radio.min_sinr else ()
-    return Obstacle(
-        cause, [*_wind_settings(problem), *_separation_settings(problem), narrower_margin(problem.scenario), *links]
-    )
+    room = narrower_margin(problem.scenario), longer_sight(problem.scenario)
+    return Obstacle(cause, [*_wind_settings(problem), *_separation_settings(problem), *room, *links])
 
 
 def _battery_settings(problem: Problem, short: IntArray) -> Iterator[Setting]:
@@ -262,5 +262,5 @@ def _weak_link(problem: Problem) -> Obstacle | None:
         f"even {where}, the {link} of {problem.ids[worst]} has an SINR of {units.to_db(snr[worst]):.2f} dB "
         f"at full power{' after the fade margin' * bool(problem.radio.outage)}, "
         f"and radio.min_sinr is {units.to_db(min_sinr):.2f} dB",
-        link_settings(problem, np.flatnonzero(up < min_sinr)),
+        chain(link_settings(problem, np.flatnonzero(up < min_sinr)), [longer_sight(problem.scenario)]),
     )

@@ -12,7 +12,7 @@ from fedflight._core.verdict import Verdict
 from fedflight._flying_server import relaxation
 from fedflight._flying_server.infeasibility import flight, radio
 from fedflight._flying_server.problem import Problem
-from fedflight._physics.remedies import narrower_margin
+from fedflight._physics.remedies import longer_sight, narrower_margin
 
 _PROOFS = (
     flight.strong_wind,
@@ -65,3 +65,4 @@ def _settings_near(problem: Problem, is_out_of_reach: bool, is_inaccurate: bool)
         yield from radio.group_settings(problem)
     if not problem.scenario.airspace.is_open:
         yield narrower_margin(problem.scenario)
+        yield longer_sight(problem.scenario)

@@ -95,10 +95,15 @@ def _way_out(problem: Problem, end: str) -> Iterator[Setting]:
     def at_step(step: int) -> Change:
         east, north = np.round(way_m * (1 + step / np.hypot(*way_m))).tolist()
         moved = dict.fromkeys(moving, Place(x=place.x + east, y=place.y + north))
+        scenario = changed(problem.scenario, "mission", mission.model_copy(update=moved))
+        if (sight := scenario.airspace.sight) and sight.places == (place,):
+            # In a file that leaves `from` out, the pilot moves too. This range is in sight from both places.
+            range_m = max(sight.range_m - float(np.hypot(east, north)), PLACE_M)
+            scenario = changed(scenario, "airspace.sight.range_m", range_m)
         return Change(
             f"{' and '.join(f'mission.{name}' for name in moving)} moved {abs(east):.0f} m "
             f"{'west' if east < 0 else 'east'} and {abs(north):.0f} m {'south' if north < 0 else 'north'}",
-            changed(problem.scenario, "mission", mission.model_copy(update=moved)),
+            scenario,
         )
 
     yield Setting(3, at_step)

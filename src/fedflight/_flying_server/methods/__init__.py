@@ -13,7 +13,7 @@ from fedflight._plans.kind import Solver, Solvers
 _FIELD_OPTIONS = frozenset(
     {
         *("radio.channel", "radio.fading.outage", "radio.access"),
-        *("wind", "airspace.no_fly", "airspace.fence", "uav.speed", "uav.autopilot"),
+        *("wind", "airspace.no_fly", "airspace.fence", "airspace.sight", "uav.speed", "uav.autopilot"),
         *("terrain", "devices.height"),
         *("learning.laps", "learning.equal_visits", "learning.local_steps"),
         *("learning.upload_size", "learning.broadcast_size"),

@@ -8,7 +8,7 @@ from fedflight._plans.kind import Solver, Solvers
 # A new option belongs here only once `fast` plans for it, and every bound has been shown to hold under it.
 _FIELD_OPTIONS = frozenset(
     {
-        *("radio.channel", "radio.fading.outage", "wind", "airspace.no_fly", "airspace.fence"),
+        *("radio.channel", "radio.fading.outage", "wind", "airspace.no_fly", "airspace.fence", "airspace.sight"),
         *("uavs.autopilot", "mission.cover_targets"),
     }
 )
