@@ -139,9 +139,11 @@ def _lateness(problem: Problem, needs: Needs) -> str | None:
         return None
     reasons = {needs.cost.slopes.least_s: "to climb and descend", needs.busy_s: "for the devices to compute"}
     doing = reasons.get(moving_s, "to fly within reach of every device")
+    vertical = " and to take off and land" * (problem.aircraft.takeoff_s > 0)
     return (
         f"the mission takes at least {_seconds(moving_s + fixed_s)} ({_seconds(moving_s)} {doing}, and "
-        f"{_seconds(fixed_s)} at its stops){_in_wind(problem)}, and max_duration is {_seconds(problem.max_duration_s)}"
+        f"{_seconds(fixed_s)} at its stops{vertical}){_in_wind(problem)}, "
+        f"and max_duration is {_seconds(problem.max_duration_s)}"
     )
 
 
