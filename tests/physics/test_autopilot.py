@@ -85,6 +85,19 @@ def test_only_a_scenario_on_the_map_gets_the_defaults_of_a_real_flight():
     assert (settings(placed.scenario), placed.feasible) == (("ideal", False, 0), True)
 
 
+def test_a_drone_that_names_no_autopilot_climbs_and_descends_no_faster_than_its_propulsion_says():
+    slow = {"hover_time": "20 min", "climb_speed": "1 m/s", "descent_speed": "0.4 m/s"}
+    drone = {"mission.origin": ORIGIN, "uav.battery": "99 Wh"}
+    for propulsion, speeds_mps in ((slow, (1, 0.4, 0.4)), (slow | {"climb_speed": "5 m/s"}, (2.5, 0.4, 0.4))):
+        autopilot = small_scenario(drone | {"uav.propulsion": propulsion}).uav.autopilot
+        assert (autopilot.climb_speed_mps, autopilot.descent_speed_mps, autopilot.landing_speed_mps) == speeds_mps
+
+
+def test_the_default_margin_allows_for_the_corners_that_are_cut():
+    wide = small_scenario({"uav.autopilot": "px4", "uav.autopilot.waypoint_radius": "10 m"})
+    assert (wide.uav.autopilot.name, wide.airspace.margin_m) == ("px4", 13)
+
+
 def test_a_table_changes_some_of_an_autopilots_stock_limits():
     tuned = small_scenario({"uav.autopilot": {"name": "ArduPilot", "acceleration": "1.9 m/s2", "jerk": "4 m/s³"}})
     assert tuned.uav.autopilot == ARDUPILOT.model_copy(update={"acceleration_mps2": 1.9, "jerk_mps3": 4})

@@ -132,6 +132,7 @@ def limits_on(name: str, planned: Autopilot | None) -> Autopilot:
     if planned.assumed:
         limits |= {
             "climb_speed_mps": planned.climb_speed_mps,
+            "descent_speed_mps": planned.descent_speed_mps,
             "landing_height_m": planned.landing_height_m,
             "landing_speed_mps": max(planned.landing_speed_mps, _LEAST_PX4_LANDING_MPS),
         }

@@ -7,10 +7,13 @@ from typing import Any
 
 from fedflight._core import units
 from fedflight._core.schema import Document
+from fedflight._physics.autopilot import stock_autopilot
 from fedflight._physics.propulsion import CLIMB_OVER_HOVER, DESCENT_OVER_HOVER
 
-# An autopilot cuts corners by up to 2 m, and export keeps the flight 2 m from every zone.
-_MARGIN = "5 m"
+_ASSUMED = {"name": "ardupilot", "assumed": True}
+_STOCK = stock_autopilot("ardupilot")
+# An autopilot cuts corners by up to its waypoint radius. Export keeps the flight 2 m from every zone, and 1 m is spare.
+_MARGIN_OVER_RADIUS_M = 3.0
 # The most that the EU's open category allows, and just under the 400 ft of the FAA's Part 107.
 USUAL_CEILING_M = 120.0
 # Plans stored with a hover time and no rated battery were scored with these multiples of the hover power.
@@ -40,17 +43,42 @@ def with_flight_defaults(document: Document, *, is_stored: bool) -> Document:
     if str(mission.get("clock")).strip().lower() == "link":
         return document
     is_on_the_map = "origin" in mission
-    if is_on_the_map:
-        drone = {"autopilot": "ideal" if is_stored else {"name": "ardupilot", "assumed": True}, **drone}
+    if is_on_the_map and "autopilot" not in drone:
+        drone = drone | {"autopilot": "ideal"} if is_stored else _with_assumed_autopilot(drone)
     autopilot = drone.get("autopilot", "ideal")
     is_real = str(autopilot.get("name") if isinstance(autopilot, dict) else autopilot).strip().lower() != "ideal"
     if is_real:
         mission = {"takeoff_and_landing": True, **mission}
     if (is_real or is_on_the_map) and not is_stored:
-        airspace = {"margin": _MARGIN, **airspace}
+        airspace = {"margin": f"{_widest_radius_m(drone) + _MARGIN_OVER_RADIUS_M:g} m", **airspace}
     if is_on_the_map and not is_stored:
         airspace = {"ceiling": f"{USUAL_CEILING_M:g} m", **airspace}
     return document | {"mission": mission, name: drone, "airspace": airspace}
+
+
+def _with_assumed_autopilot(table: Document) -> Document:
+    """ArduPilot's stock limits, but a drone climbs and descends no faster than its propulsion says that it does."""
+    table = copy.deepcopy(table)
+    for drone in [table, *(site for site in _sites(table) if "propulsion" in site and "autopilot" not in site)]:
+        drone["autopilot"] = autopilot = dict(_ASSUMED)
+        for key, own in (("climb_speed",) * 2, ("descent_speed",) * 2, ("landing_speed", "descent_speed")):
+            speed_mps = _stated(drone.get("propulsion"), own, units.SPEED)
+            if 0 < speed_mps < getattr(_STOCK, f"{key}_mps"):
+                autopilot[key] = drone["propulsion"][own]
+    return table
+
+
+def _widest_radius_m(table: Document) -> float:
+    radii_m = (_stated(drone.get("autopilot"), "waypoint_radius", units.LENGTH) for drone in [table, *_sites(table)])
+    return max(_STOCK.waypoint_radius_m, *radii_m)
+
+
+def _stated(table: Any, key: str, dimension: units.Dimension) -> float:
+    """A value of a table that is not validated yet, or zero if it is missing or faulty."""
+    with suppress(ValueError):
+        if isinstance(table, dict) and key in table:
+            return units.parse_quantity(table[key], dimension)
+    return 0.0
 
 
 def keep_stored_powers(stored: Document) -> Document:
@@ -75,8 +103,12 @@ def _drone_tables(scenario: Document) -> Iterator[tuple[Document, list[Document]
     """[uav] or [uavs], with its sites. The document is not validated yet."""
     for table in (scenario.get("uav"), scenario.get("uavs")):
         if isinstance(table, dict):
-            sites = table.get("sites")
-            yield table, [site for site in sites if isinstance(site, dict)] if isinstance(sites, list | tuple) else []
+            yield table, _sites(table)
+
+
+def _sites(table: Document) -> list[Document]:
+    sites = table.get("sites")
+    return [site for site in sites if isinstance(site, dict)] if isinstance(sites, list | tuple) else []
 
 
 def _is_unrated(drone: Document) -> bool:

@@ -56,6 +56,8 @@ def _value(text: str) -> Any:
 
 def _child(table: Any, name: str, key: str) -> Any:
     if isinstance(table, dict):
+        if name == "autopilot" and isinstance(table.get(name), str):
+            table[name] = {"name": table[name]}  # A name is short for this table.
         return table.setdefault(name, {})
     if isinstance(table, list):
         for site in table:
