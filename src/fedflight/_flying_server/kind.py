@@ -45,6 +45,10 @@ class FlyingServer(Kind[Problem, Decisions]):
             "wind": (scenario.wind and scenario.wind.speed_mps, "still air"),
             "terrain": (scenario.terrain, "flat ground"),
             "devices.height": (any(scenario.devices.each("height_m")), "antennas on the ground"),
+            "devices.elevation": (
+                len({site.elevation_m for site in scenario.devices.sites} - {None}) > 1,
+                "flat ground",
+            ),
             "airspace.no_fly": (airspace.no_fly, "open airspace"),
             "airspace.fence": (airspace.fence, "open airspace"),
             "airspace.sight": (airspace.sight, "open airspace"),

@@ -1,12 +1,14 @@
 """A scenario as arrays, with the few questions that checks, methods and bounds ask of it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.convergence import energy_bound_terms, mixing_weights
+from fedflight._core.places import Site, Spot, elevation_at_m
 from fedflight._core.slack import ROUNDING
 from fedflight._flying_server import links
 from fedflight._flying_server.scenario import FlyingServerScenario, Learning
@@ -67,14 +69,16 @@ class Problem:
         self.ground = scenario.terrain.ground(self.start_m) if scenario.terrain else None
         self.ceiling_m = scenario.airspace.ceiling_m or math.inf
         heights_m = np.array(devices.each("height_m", 0.0))
-        self.antennas_m = np.column_stack([self.positions_m, self._ground_m(self.positions_m) + heights_m])
+        feet_m = self._ground_m(self.positions_m) if self.ground else _above_home_m(mission.start, devices.sites)
+        self.antennas_m = np.column_stack([self.positions_m, feet_m + heights_m])
         # Stops are from `lowest_m` to `highest_m` above the antennas. `link` is the best of all those, for proofs.
         valley_m, summit_m = self.ground.span_m if self.ground else (0.0, 0.0)
         lowest_m = uav.altitude_m + valley_m - self.antennas_m[:, 2].max()
         highest_m = uav.altitude_m + summit_m - self.antennas_m[:, 2].min()
         self.is_level = lowest_m == highest_m > 0
-        usual_m = max(uav.altitude_m - float(np.median(heights_m)), _LEAST_HEIGHT_M)
-        self.link = self.level_link = Link(self.radio, usual_m, aircraft.hold_error_m)
+        # `level_link` is the one to the nearest stop straight overhead, by which planners draw their discs.
+        overhead_m = self.raised_m(self.positions_m)[:, 2] - self.antennas_m[:, 2]
+        self.link = self.level_link = Link(self.radio, max(overhead_m.min(), _LEAST_HEIGHT_M), aircraft.hold_error_m)
         if not self.is_level:
             nearest_m, highest_m = max(lowest_m, _LEAST_HEIGHT_M), max(highest_m, _LEAST_HEIGHT_M)
             self.link = Link(self.radio, nearest_m, aircraft.hold_error_m, highest_m)
@@ -149,6 +153,12 @@ class Problem:
 
     def _per_round(self, values: tuple[float, ...]) -> Array:
         return np.broadcast_to(np.array(values, dtype=float), self.rounds).copy()
+
+
+def _above_home_m(home: Spot, sites: Sequence[Site]) -> Array:
+    """The sites' own elevations, where there is no raster. A site with none is level with home."""
+    home_m = elevation_at_m(home, sites) or 0.0
+    return np.array([0.0 if site.elevation_m is None else site.elevation_m - home_m for site in sites])
 
 
 def _mixing(learning: Learning, rounds: int) -> tuple[float, float]:

@@ -24,6 +24,7 @@ _SPEED_CELLS = 4096
 _POLYGON_SIDES = 256
 _TILTS = 25
 _HEADINGS = 721
+_ANY_ACCELERATION_MPS2 = 1e9
 
 
 def uplink_radii_m(problem: Problem, uploaders: int, bits: float) -> Array:
@@ -183,11 +184,11 @@ class FlightCost:
     def least_s(self, length_m: float, busy_s: float, hops: Hops = NO_HOPS) -> float:
         """Flying and waiting, when the slowest participants of all rounds compute for `busy_s` together."""
         cruising_s = float(((length_m + self._head_starts_m) / self._gains_mps[:, -1]).max())
-        return max(cruising_s + self._ramps_s(hops, self._upwind_mps), busy_s, self.slopes.least_s)
+        return max(cruising_s + self._ramps_s(hops, self._upwind_mps), busy_s, self.climbing_s(hops))
 
     def least_j(self, length_m: float, busy_s: float, hops: Hops = NO_HOPS) -> float:
         """The energy of the same."""
-        times_s = np.where(self._prices_w > 0, self._spare_s, max(busy_s, self.slopes.least_s))
+        times_s = np.where(self._prices_w > 0, self._spare_s, max(busy_s, self.climbing_s(hops)))
         priced_j = np.maximum(length_m + self._head_starts_m, 0)[:, None] * self._j_per_m - self._prices_w * times_s
         hover_w = self._aircraft.hover_power_w
         if self._has_one_speed:
@@ -197,6 +198,13 @@ class FlightCost:
             ramps_s = self._ramps_s(hops, least_w / self._upwind_j_per_m, least_w / hover_w)
         level_j = max(priced_j.max(), priced_j[:, self._prices_w == 0].max() + hover_w * ramps_s)
         return float(self.slopes.share * level_j + self.slopes.extra_j)
+
+    def climbing_s(self, hops: Hops) -> float:
+        """The least time of the slopes, with the ramps of the hops. On a slope, only the jerk surely limits a ramp."""
+        if not self.slopes.least_s:
+            return 0.0
+        vertical_mps = min(self._aircraft.climb_mps, self._aircraft.descent_mps)
+        return self.slopes.least_s + self._ramps_s(hops, vertical_mps, acceleration_mps2=_ANY_ACCELERATION_MPS2)
 
     def surcharges(self, hops: Hops) -> Surcharges | None:
         """What a long hop costs by its heading, beyond the ramp upwind that `least_j` counts. Only a wind makes any."""
@@ -211,17 +219,21 @@ class FlightCost:
         extra_j = aircraft.hover_power_w * (extra_s - self._hop_s(hops.span_m, self._upwind_mps))
         return Surcharges(legs_m, extra_j / self._j_per_m[0, self._prices_w == 0])
 
-    def _ramps_s(self, hops: Hops, free_mps: float, weight: float = 1.0) -> float:
+    def _ramps_s(
+        self, hops: Hops, free_mps: float, weight: float = 1.0, acceleration_mps2: float | None = None
+    ) -> float:
         """What an autopilot adds to the hops and the holds at least, in seconds of hover."""
         if not hops.span_m:
             return 0.0
         whole_s, *parts_s = (
-            self._hop_s(length_m, free_mps, weight)
+            self._hop_s(length_m, free_mps, weight, acceleration_mps2)
             for length_m in (hops.span_m, hops.split_m, hops.span_m - hops.split_m)
         )
         return (hops.number - 1) * whole_s + (sum(parts_s) if hops.split_m else whole_s) + self._rounding_s
 
-    def _hop_s(self, length_m: float, free_mps: float, weight: float = 1.0) -> float:
+    def _hop_s(
+        self, length_m: float, free_mps: float, weight: float = 1.0, acceleration_mps2: float | None = None
+    ) -> float:
         """A hop that peaks at u pays one ramp to u, however its corners overlap.
 
         If u is under `free_mps`, it also pays `weight` for each second that its length takes longer than at that speed.
@@ -229,7 +241,9 @@ class FlightCost:
         assert self._aircraft.autopilot is not None
         peaks_mps = np.linspace(0, free_mps, _SPEED_CELLS)
         slowness_s = weight * length_m * (1 / peaks_mps[1:] - 1 / free_mps)
-        return START_LAG_S + float(np.min(self._aircraft.autopilot.ramp_s(peaks_mps[:-1]) + slowness_s))
+        return START_LAG_S + float(
+            np.min(self._aircraft.autopilot.ramp_s(peaks_mps[:-1], acceleration_mps2) + slowness_s)
+        )
 
 
 def fixed_j(problem: Problem) -> float:

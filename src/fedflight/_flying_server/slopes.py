@@ -33,14 +33,14 @@ def least_slopes(problem: Problem, radii_m: Array) -> Slopes:
     # Either the top comes first, or the bottom does. What is not climbed of the way to the end is descended.
     rise_m = min(top_m - first_m + last_m - bottom_m, top_m - bottom_m)
     drop_m = rise_m + first_m - last_m
-    least_s = rise_m / aircraft.climb_mps + drop_m / aircraft.descent_mps
+    least_s = float(rise_m / aircraft.climb_mps + drop_m / aircraft.descent_mps)
 
     powers_w, still_w = aircraft.power_w(np.linspace(0, problem.max_airspeed_mps, 257)), float(aircraft.power_w(0.0))
     saved_share, climbing_w = max(1 - aircraft.descent_w / still_w, 0), aircraft.climb_w - still_w
     # The curve may pass its samples by a hair.
     saved_j_per_m = 1.01 * saved_share * powers_w.max() / aircraft.descent_mps
     if (climbing_j_per_m := climbing_w / aircraft.climb_mps) >= saved_j_per_m:
-        return Slopes(least_s, 1.0, rise_m * climbing_j_per_m - drop_m * saved_j_per_m)
+        return Slopes(least_s, 1.0, float(rise_m * climbing_j_per_m - drop_m * saved_j_per_m))
     return Slopes(least_s, max(1 - max(saved_share, -1.01 * climbing_w / powers_w.min()), 0.0))
 
 

@@ -25,6 +25,8 @@ _ROUGH_M = 5.0
 _ROOMS_M = (3.0, 15.0)
 # A way round is looked for if the ground between its ends adds this share to a leg's time.
 _NOTABLE_SHARE = 0.05
+# It is taken if it saves this much.
+_NOTABLE_S = 2.0
 _GRID_SIDE = 72
 _MOVES = np.array([(1, 0), (0, 1), (1, 1), (1, -1), (2, 1), (2, -1), (1, 2), (1, -2)])
 
@@ -48,7 +50,7 @@ class Corridor:
     def corners_m(self, waypoints_m: Array, turns_m: Sequence[Array] | None = None) -> tuple[Array, ...]:
         """The corners of each leg between (n, 2) waypoints, on the way through its turns or on a quicker one."""
         corners_m = [np.zeros((0, 3))] * (len(waypoints_m) - 1)
-        for leg in np.flatnonzero(np.diff(waypoints_m, axis=0).any(axis=1)):
+        for leg in np.flatnonzero(np.diff(waypoints_m, axis=0).any(axis=1)).tolist():
             track_m = np.vstack([waypoints_m[leg], *(turns_m[leg] if turns_m else ()), waypoints_m[leg + 1]])
             corners_m[leg] = self.quickest_m(track_m)[1:-1]
         return tuple(corners_m)
@@ -61,7 +63,8 @@ class Corridor:
         if (key := track_m.tobytes()) not in self._quickest:
             way_m, time_s = self._over(track_m)
             if time_s > (1 + _NOTABLE_SHARE) * self._time_s(self._even_m(track_m)):
-                way_m, _ = min((way_m, time_s), self._round(track_m[0], track_m[-1]), key=lambda way: way[1])
+                other_m, other_s = self._round(track_m[0], track_m[-1])
+                way_m = other_m if other_s < time_s - _NOTABLE_S else way_m
             self._quickest[key] = way_m
         return self._quickest[key]
 

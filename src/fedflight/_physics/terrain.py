@@ -143,7 +143,7 @@ class Ground:
         """The height at (..., 2) points. It is not a number where the ground is unknown."""
         patch, heights_m = self.patch, self.heights_m
         last = np.array([patch.rows, patch.columns]) - 1
-        cells = quadratic_terms(points_m) @ np.array([patch.row_of, patch.column_of]).T
+        cells = self._cells(points_m)
         low_m, high_m = self.box_m
         is_known = ((cells >= -0.5) & (cells <= last + 0.5) & (points_m >= low_m) & (points_m <= high_m)).all(axis=-1)
         cells = np.clip(np.nan_to_num(cells), 0, last)
@@ -157,12 +157,21 @@ class Ground:
         upper_m = along(before[..., 0])
         return np.where(is_known, upper_m + down * (along(after[..., 0]) - upper_m), np.nan)
 
+    def _cells(self, points_m: Array) -> Array:
+        return quadratic_terms(points_m) @ np.array([self.patch.row_of, self.patch.column_of]).T
+
     def under(self, start_m: Array, end_m: Array) -> tuple[Array, Array]:
         """Close samples of a straight segment, ends included: the share of the way to each, and the ground there."""
         step_m = max(min(self.cell_m / _SAMPLES_A_CELL, _LONGEST_STEP_M), 0.25)
         # Beyond the patch nothing is known, so a segment that is longer needs no more samples.
         length_m = min(np.hypot(*(end_m - start_m)[:2]), np.hypot(*np.diff(self.box_m, axis=0)[0]))
         shares = np.linspace(0, 1, 2 + int(length_m / step_m))
+        # The ground has a crease along each row and column of centres, and a ridge may be one.
+        cells = self._cells(start_m[:2] + shares[:, None] * (end_m - start_m)[:2])
+        sample, axis = np.nonzero(np.diff(np.floor(cells), axis=0))
+        before, after = cells[sample, axis], cells[sample + 1, axis]
+        creases = sample + (np.floor(np.maximum(before, after)) - before) / (after - before)
+        shares = np.union1d(shares, creases * shares[1])
         return shares, self.height_m(start_m[:2] + shares[:, None] * (end_m - start_m)[:2])
 
     def heights_above_m(self, points_m: Array) -> tuple[Array, Array]:

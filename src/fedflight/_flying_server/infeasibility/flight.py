@@ -137,7 +137,7 @@ def _lateness(problem: Problem, needs: Needs) -> str | None:
     moving_s, fixed_s = needs.cost.least_s(needs.length_m, needs.busy_s, needs.hops), problem.fixed_s
     if moving_s + fixed_s <= problem.max_duration_s * LENIENCE:
         return None
-    reasons = {needs.cost.slopes.least_s: "to climb and descend", needs.busy_s: "for the devices to compute"}
+    reasons = {needs.cost.climbing_s(needs.hops): "to climb and descend", needs.busy_s: "for the devices to compute"}
     doing = reasons.get(moving_s, "to fly within reach of every device")
     vertical = " and to take off and land" * (problem.aircraft.takeoff_s > 0)
     return (

@@ -14,7 +14,7 @@ _FIELD_OPTIONS = frozenset(
     {
         *("radio.channel", "radio.fading.outage", "radio.access"),
         *("wind", "airspace.no_fly", "airspace.fence", "airspace.sight", "uav.speed", "uav.autopilot"),
-        *("terrain", "devices.height"),
+        *("terrain", "devices.height", "devices.elevation"),
         *("learning.laps", "learning.equal_visits", "learning.local_steps"),
         *("learning.upload_size", "learning.broadcast_size"),
     }
