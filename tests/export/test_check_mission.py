@@ -1,23 +1,37 @@
 """`check` on mission files: against flights in ArduCopter's simulator, against the referee, and item by item."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import shapely
-from pyproj import Proj
 from support import flight_referee
 from support.field_plans import ORIGIN, fleet_plan
+from support.mission_files import (
+    DELAY,
+    DOWN,
+    DRONE,
+    FLAT,
+    LAND,
+    LOITER,
+    METRES,
+    OUT,
+    RETURN,
+    TAKE_OFF,
+    UP,
+    WAYPOINT,
+    item,
+    scenario,
+    speed,
+    write_waypoints,
+)
 from support.small_mission import TEXT, small_result, small_scenario
 
 import fedflight
 
 FLIGHTS = Path(__file__).parent / "flights"
-METRES = Proj(proj="aeqd", lat_0=ORIGIN["lat"], lon_0=ORIGIN["lon"], ellps="WGS84")
-WAYPOINT, LOITER, RETURN, LAND, TAKE_OFF, DELAY, SPEED = 16, 19, 20, 21, 22, 93, 178
-FLAT = {"speeds": ["0 m/s", "20 m/s"], "powers": ["400 W"] * 2, "climb_power": "400 W", "descent_power": "400 W"}
-DRONE = {"mission.max_duration": None, "uav.propulsion": FLAT, "uav.battery": "500 Wh", "uav.autopilot": "ardupilot"}
 # ArduPilot's parameters: the scenario's key, and its unit.
 TUNING = {
     "WPNAV_JERK": ("jerk", 1, "m/s3"),
@@ -27,31 +41,9 @@ TUNING = {
 }
 
 
-def scenario(changes=None):
-    return small_scenario(DRONE | {"mission.origin": ORIGIN} | (changes or {}))
-
-
-def item(command, place=None, altitude=30, first=0, second=0, frame=3):
-    lon, lat = METRES(*place, inverse=True) if place else (0, 0)
-    return frame, command, first, second, 0, 0, lat, lon, altitude
-
-
-def speed(kind, mps):
-    return item(SPEED, altitude=0, first=kind, second=mps, frame=2)
-
-
-UP, OUT, DOWN = item(TAKE_OFF), item(WAYPOINT, (200, 0)), item(LAND, altitude=0)
-
-
 @pytest.fixture
 def write(tmp_path):
-    def write(*items, home_m=500):
-        rows = enumerate([item(WAYPOINT, (0, 0), home_m, frame=0), *items])
-        path = tmp_path / "theirs.waypoints"
-        path.write_text("QGC WPL 110\n" + "".join("\t".join(map(str, (n, 0, *row, 1))) + "\n" for n, row in rows))
-        return path
-
-    return write
+    return partial(write_waypoints, tmp_path)
 
 
 @pytest.fixture

@@ -38,7 +38,8 @@ def test_kml_opens_in_gdal_and_ids_stay_text(tmp_path):
     assert fedflight.init("flying-server", tmp_path / "s.toml", path, layer="Devices").devices.ids == IDS
     assert ElementTree.parse(path).find(".//{*}b") is None
     line = shapely.from_wkb(pyogrio.raw.read(path, layer="Paths")[2][0])
-    assert line.coords[0] == (-117.08, 46.78, 50)
+    # KML has no height above home, and a level flight is not at one height above the ground.
+    assert line.coords[0] == (-117.08, 46.78, 0) and "altitudeMode" not in path.read_text()
 
 
 def test_the_schedule_has_a_row_for_each_participant_and_no_formula(tmp_path):

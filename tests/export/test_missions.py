@@ -129,7 +129,7 @@ def test_a_scenario_that_names_no_autopilot_gets_the_suffixs_even_once_it_is_sto
     server_plan({"uav.autopilot": None}).save(tmp_path / "plan.json")
     for suffix, parameter in ((".plan", "MPC_JERK_AUTO\t1\t"), (".waypoints", "WPNAV_JERK,1\n")):
         exported = fedflight.export(tmp_path / "plan.json", tmp_path / f"mission{suffix}")
-        assert parameter in exported.files[1].read_text() and not exported.warnings
+        assert parameter in exported.files[1].read_text() and len(exported.warnings) == 1
 
 
 def test_a_named_autopilot_comes_before_the_suffixs(tmp_path):
@@ -144,7 +144,7 @@ def test_a_plan_for_a_real_autopilot_is_flown_as_planned_even_on_its_last_joule(
     (flight,) = server_plan(changes).timeline.flights
     plan = server_plan(changes | {"uav.battery": f"{flight.energy_j} J", "uav.reserve": 0})
     exported = fedflight.export(plan, tmp_path / "m.plan")
-    assert not exported.warnings
+    assert [warning[:28] for warning in exported.warnings] == ["The ground was taken as flat"]
     assert fedflight.check(exported.files[0], plan.scenario).duration_s == pytest.approx(plan.duration_s, rel=1e-5)
 
 
@@ -261,4 +261,4 @@ def test_a_refusal_names_only_what_differs_from_the_plan(tmp_path):
     plan = server_plan(drone | {"uav.battery": f"{needed_j + 1} J"})
     with pytest.raises(fedflight.FedflightError, match=r'--autopilot ardupilot.*with uav\.autopilot = "px4"\.$'):
         fedflight.export(plan, tmp_path / "m.plan")
-    assert not fedflight.export(plan, tmp_path / "m.plan", "ardupilot").warnings
+    assert len(fedflight.export(plan, tmp_path / "m.plan", "ardupilot").warnings) == 1

@@ -1,4 +1,4 @@
-"""Holds a flown mission against the drone's battery, the wind and the airspace."""
+"""Holds a flown mission against the drone's battery, the wind, the ground and the airspace."""
 
 import math
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from fedflight._core.arrays import Array
 from fedflight._core.errors import InputError, blaming
@@ -26,9 +27,11 @@ from fedflight._flying_server.problem import Problem as ServerProblem
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._physics.aircraft import Aircraft
 from fedflight._physics.airspace import AirspaceTable
+from fedflight._physics.terrain import Terrain
+from fedflight._physics.trajectory import Activity
 
 READERS = {".plan": read_plan, ".waypoints": read_waypoints}
-BATTERY = "battery energy"
+BATTERY, HEIGHT = "battery energy", "height above the ground"
 # Within this of an origin, its metres are true to 0.1%.
 MAX_REACH_M = 500_000.0
 # What a file's rounded places and speeds, and its merged stops, may add to a plan that just meets a limit.
@@ -44,11 +47,13 @@ class MissionVerdict(Verdict):
 
 
 def check_mission(path: Path, scenario: Scenario) -> MissionVerdict:
-    """Fly a .plan or .waypoints file with a scenario's drone, in its wind and its airspace."""
+    """Fly a .plan or .waypoints file with a scenario's drone, in its wind and its airspace, and over its terrain."""
     assert isinstance(scenario, FlyingServerScenario | FleetScenario)
     text, origin, airspace = read_text(path, MAX_MISSION_BYTES), scenario.mission.origin, scenario.airspace
-    if origin is None and not airspace.is_open:
-        raise InputError("The scenario's airspace is in plain metres. Put it on the map with mission.origin.")
+    terrain = getattr(scenario, "terrain", None)
+    if origin is None and (terrain or not airspace.is_open):
+        table = "terrain" if terrain else "airspace"
+        raise InputError(f"The scenario's {table} is in plain metres. Put it on the map with mission.origin.")
     with blaming(path):
         mission = READERS[path.suffix.lower()](text)
         if len(mission.items) > MAX_MISSION_ITEMS:
@@ -57,14 +62,14 @@ def check_mission(path: Path, scenario: Scenario) -> MissionVerdict:
     origin = origin or home
     home_m = to_metres(np.array([mission.home[:2]]), origin)[0]
     aircraft, areas = _drone_at(home_m, scenario), all_areas_of(airspace)
-    if not math.hypot(*home_m) <= MAX_REACH_M:
+    if not terrain and not math.hypot(*home_m) <= MAX_REACH_M:
         areas = in_metres([replace(area, points=to_degrees(area.points, origin)) for area in areas], home)
         origin = home
     autopilot = limits_on(named_firmware(aircraft.autopilot) or mission.firmware, aircraft.autopilot)
     with blaming(path):
-        flown = fly(mission, aircraft, autopilot, origin)
+        flown = fly(mission, aircraft, autopilot, origin, terrain)
     max_duration_s = scenario.mission.max_duration_s if isinstance(scenario, FlyingServerScenario) else None
-    return judge(flown, areas, airspace, in_metres(mission.fence, origin), max_duration_s=max_duration_s)
+    return judge(flown, areas, airspace, terrain, in_metres(mission.fence, origin), max_duration_s=max_duration_s)
 
 
 def _drone_at(home_m: Array, scenario: FlyingServerScenario | FleetScenario) -> Aircraft:
@@ -84,6 +89,7 @@ def judge(
     flown: Flown,
     areas: Iterable[Area],
     airspace: AirspaceTable,
+    terrain: Terrain | None,
     stored: Iterable[Area] = (),
     *,
     payload_j: float = 0.0,
@@ -106,10 +112,22 @@ def judge(
 
     (paths, items), segments = flown.paths(), len(flown.items)
     low_m, high_m = flown.heights_m()
+    if terrain:
+        is_en_route = np.append(flown.trajectory.activity >= Activity.CRUISE, np.ones(len(flown.rounded), bool))
+        lowest, least_m = np.argmin(np.where(is_en_route, low_m, np.inf)), terrain.clearance_m
+        limit = f"{HEIGHT} at item {items[lowest]}"
+        if is_en_route.any():
+            audit.at_least(limit, low_m[lowest], least_m, "m", key="terrain.clearance", slack=_MERGING_M + ROUNDING_M)
+    if most_m := airspace.ceiling_m:
+        limit = f"{HEIGHT} at item {items[np.argmax(high_m)]}"
+        audit.at_most(limit, high_m.max(), most_m, "m", key="airspace.ceiling", slack=_MERGING_M + ROUNDING_M)
     for group, margin_m in ((areas, airspace.margin_m), (stored, 0.0)):
         for area in group:
             is_level_with = (high_m > area.floor_m - CLEARANCE_M) & (low_m < area.ceiling_m + CLEARANCE_M)
             away_m = np.where(is_level_with, area.clearance_m(paths), np.inf)
+            if flown.ground and math.isfinite(area.floor_m):
+                for segment in np.flatnonzero(away_m[:segments] < max(margin_m, CLEARANCE_M)):
+                    away_m[segment] = _away_where_level_m(flown, segment, area)
             nearest, least_m, slack_m = np.argmin(away_m), CLEARANCE_M, ROUNDING_M
             if away_m[:segments].min() < margin_m - _MERGING_M and margin_m > CLEARANCE_M:
                 nearest, least_m = np.argmin(away_m[:segments]), margin_m
@@ -120,10 +138,24 @@ def judge(
     return MissionVerdict(**vars(verdict), duration_s=duration_s, energy_j=energy_j)
 
 
+def _away_where_level_m(flown: Flown, segment: int, area: Area) -> float:
+    """How far a segment keeps from a zone, counting only where its height above the ground is the zone's."""
+    assert flown.ground
+    start_m, end_m = flown.trajectory.positions_m[segment : segment + 2]
+    shares, ground_m = flown.ground.under(start_m, end_m)
+    points_m = start_m + shares[:, None] * (end_m - start_m)
+    above_m, spare_m = points_m[:, 2] - ground_m, CLEARANCE_M + flown.ground.patch.error_m
+    # A step between two samples counts if any of it is level with the zone.
+    low_m, high_m = np.sort([above_m[:-1], above_m[1:]], axis=0)
+    steps_m = np.stack([points_m[:-1, :2], points_m[1:, :2]], axis=1)
+    is_level = (high_m > area.floor_m - spare_m) & (low_m < area.ceiling_m + spare_m)
+    return float(area.clearance_m(shapely.linestrings(steps_m[is_level])).min(initial=math.inf))
+
+
 def _warnings(flown: Flown) -> list[str]:
     warnings = []
     if math.isinf(flown.aircraft.usable_j):
         warnings.append("The scenario has no uav.battery, so the energy is held against nothing.")
-    if len(low := flown.items[:-1][flown.trajectory.positions_m[1:-1, 2] <= 0]):
+    if not flown.ground and len(low := flown.items[:-1][flown.trajectory.positions_m[1:-1, 2] <= 0]):
         warnings.append(f"Item {low[0]} is no higher than the home. Make sure that the ground there is lower.")
     return warnings

@@ -12,12 +12,12 @@ from fedflight._core.places import Origin
 from fedflight._core.storage import csv_text
 from fedflight._core.verdict import Violation
 from fedflight._export import ground_stations, maps, names, schedule
-from fedflight._export.checking import BATTERY, MAX_REACH_M, READERS, ROUNDING_M, in_metres, judge
+from fedflight._export.checking import BATTERY, HEIGHT, MAX_REACH_M, READERS, ROUNDING_M, in_metres, judge
 from fedflight._export.fences import CLEARANCE_M, Area, all_areas_of, fit_fence
 from fedflight._export.firmware import FIRMWARES, limits_on, named_firmware
 from fedflight._export.flying import Flown, fly
 from fedflight._export.mission import DEGREE_DIGITS, build_mission
-from fedflight._export.spot_heights import rising_ground
+from fedflight._export.spot_heights import ground_warning, home_elevations_m, rising_ground
 from fedflight._fleet.scenario import Airspace
 from fedflight._missions.solution import Solution, timeline_of
 from fedflight._physics.autopilot import Autopilot
@@ -33,6 +33,8 @@ _MAP_FORMATS = {".geojson": maps.geojson_text, ".kml": maps.kml_text}
 _SUFFIXES = (*_MISSION_FORMATS, *_MAP_FORMATS, ".csv")
 # The timing model's own error is about this.
 _ON_TIME = 0.02
+# ArduPilot stores this height as centimetres, in 16 bits.
+_HIGHEST_SLOWING_M = 327.0
 # PX4 cannot land as slowly as ArduPilot, so even a short flight may end this much sooner.
 _EARLY_S = 6.0
 
@@ -65,7 +67,8 @@ def export_texts(plan: Solution, path: Path, autopilot: str | None = None) -> tu
         firmwares = [name or named_firmware(flight.aircraft.autopilot) or usual for flight in timeline.flights]
         if fault := rising_ground(plan.scenario):
             raise FedflightError(f"The mission is not safe: {fault}")
-        return _mission_texts(timeline, path, firmwares)
+        texts, warnings = _mission_texts(timeline, path, firmwares, home_elevations_m(plan.scenario))
+        return texts, (*warnings, *ground_warning(plan.scenario))
     if suffix in _MAP_FORMATS or timeline.origin:
         _require_origin(timeline)
     if suffix in _MAP_FORMATS:
@@ -89,12 +92,14 @@ def _require_origin(timeline: Timeline) -> Origin:
     return timeline.origin
 
 
-def _mission_texts(timeline: Timeline, path: Path, firmwares: list[str]) -> tuple[Texts, tuple[str, ...]]:
+def _mission_texts(
+    timeline: Timeline, path: Path, firmwares: list[str], elevations_m: list[float | None]
+) -> tuple[Texts, tuple[str, ...]]:
     origin, suffix = _require_origin(timeline), path.suffix.lower()
     write_mission, write_parameters, _ = _MISSION_FORMATS[suffix]
     trials = [
-        _Trial(timeline, flight, limits_on(name, flight.aircraft.autopilot), origin, suffix)
-        for flight, name in zip(timeline.flights, firmwares, strict=True)
+        _Trial(timeline, flight, limits_on(name, flight.aircraft.autopilot), origin, suffix, elevation_m)
+        for flight, name, elevation_m in zip(timeline.flights, firmwares, elevations_m, strict=True)
     ]
     flights = [trial.fly() for trial in trials]
     _require_separation(timeline, flights)
@@ -112,7 +117,7 @@ def _mission_texts(timeline: Timeline, path: Path, firmwares: list[str]) -> tupl
     if fence and suffix == ".waypoints":
         texts[names.fence_path(path)] = ground_stations.fence_text(fence)
     parameters = [
-        write_parameters(FIRMWARES[name].parameters(trial.autopilot, trial.top_speed_mps, bool(fence)))
+        write_parameters(FIRMWARES[name].parameters(trial.landing_limits, trial.top_speed_mps, bool(fence)))
         for name, trial in zip(firmwares, trials, strict=True)
     ]
     owners = ids if len(set(parameters)) > 1 else ids[:1]
@@ -125,7 +130,10 @@ def _require_separation(timeline: Timeline, flights: list[Flown]) -> None:
     least_m = timeline.airspace.separation_m if isinstance(timeline.airspace, Airspace) else 0.0
     if not least_m:
         return
-    approach = closest_approach([own.trajectory for own in flights], [own.aircraft.autopilot for own in flights])
+    above_sea = [
+        replace(own.trajectory, positions_m=np.add(own.trajectory.positions_m, (0, 0, own.datum_m))) for own in flights
+    ]
+    approach = closest_approach(above_sea, [own.aircraft.autopilot for own in flights])
     if approach and approach.distance_m < least_m - ROUNDING_M:
         one, other = (timeline.flights[uav].id for uav in approach.uavs)
         raise FedflightError(
@@ -143,7 +151,15 @@ def _in_degrees(area: Area, origin: Origin) -> Area:
 class _Trial:
     """One UAV's mission, and its trial flight."""
 
-    def __init__(self, timeline: Timeline, flight: Flight, autopilot: Autopilot, origin: Origin, suffix: str) -> None:
+    def __init__(
+        self,
+        timeline: Timeline,
+        flight: Flight,
+        autopilot: Autopilot,
+        origin: Origin,
+        suffix: str,
+        elevation_m: float | None,
+    ) -> None:
         self._flight, self._origin, self._suffix = flight, origin, suffix
         self._airspace, self._table = timeline.airspace, "uavs" if timeline.has_base else "uav"
         self.autopilot, self._firmware = autopilot, FIRMWARES[autopilot.name]
@@ -152,7 +168,8 @@ class _Trial:
                 "A mission needs a battery, or nothing shows that the drone gets home. "
                 'Give it in the scenario, or like --set uav.battery="99 Wh".'
             )
-        self.mission = build_mission(flight, origin, autopilot)
+        self._terrain, ground = timeline.terrain, timeline.ground_of(flight)
+        self.mission = build_mission(flight, origin, autopilot, ground.datum_m if ground else elevation_m or 0.0)
         self._require_room()
 
     @property
@@ -160,17 +177,35 @@ class _Trial:
         """In whole metres a second, so that like UAVs share their parameters."""
         return min(math.ceil(max(self.mission.top_speed_mps, 1)), self.autopilot.speed_cap_mps)
 
+    @property
+    def landing_limits(self) -> Autopilot:
+        """With no rangefinder, an autopilot slows by its height above home, which is too late over higher ground."""
+        slow_m = self.autopilot.landing_height_m + max(self.mission.items[-1].params[-1] or 0.0, 0.0)
+        if slow_m <= _HIGHEST_SLOWING_M:
+            return self.autopilot.model_copy(update={"landing_height_m": slow_m})
+        raise InputError(
+            f"{self._flight.id} lands {slow_m - self.autopilot.landing_height_m:.0f} m above home, and an autopilot "
+            f"slows its descent {_HIGHEST_SLOWING_M:g} m above home at most. Put mission.end on lower ground."
+        )
+
     def fly(self, fence: tuple[Area, ...] = ()) -> Flown:
         """Read the mission's own text back and fly it, as `check` would. Raises FedflightError unless it is safe."""
         flight, text = self._flight, _MISSION_FORMATS[self._suffix][0](self.mission)
-        flown = fly(READERS[self._suffix](text), flight.aircraft, self.autopilot, self._origin)
+        flown = fly(READERS[self._suffix](text), flight.aircraft, self.autopilot, self._origin, self._terrain)
         payload_j = flight.energy_j - float(flight.aircraft.energy_j(flight.trajectory).sum())
         areas, stored = all_areas_of(self._airspace), in_metres(fence, self._origin)
-        if violations := judge(flown, areas, self._airspace, stored, payload_j=payload_j).violations:
+        if violations := judge(flown, areas, self._airspace, self._terrain, stored, payload_j=payload_j).violations:
             raise FedflightError(f"As {self._firmware.name} flies it, {flight.id} {self._fault(violations[0], flown)}")
         return flown
 
     def _fault(self, violation: Violation, flown: Flown) -> str:
+        if violation.limit.startswith(HEIGHT):
+            key = "terrain.clearance" if violation.value < violation.allowed else "airspace.ceiling"
+            return (
+                f"is not safe: its {violation.limit} is {violation.value:.1f} m, and {key} is {violation.allowed:g} m."
+                f" Corners are cut, so keep {self._table}.altitude some metres from that limit, and plan again."
+                f"{self.mismatch}"
+            )
         if violation.limit != BATTERY:
             margin_m = CLEARANCE_M + self.autopilot.waypoint_radius_m
             return (

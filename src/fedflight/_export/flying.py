@@ -9,12 +9,13 @@ import shapely
 
 from fedflight._core.arrays import Array, IntArray
 from fedflight._core.errors import InputError
-from fedflight._core.geography import to_metres
+from fedflight._core.geography import to_degrees, to_metres
 from fedflight._core.places import Origin
 from fedflight._export.firmware import FIRMWARES
 from fedflight._export.mission import Command, Item, Mission
 from fedflight._physics.aircraft import Aircraft
 from fedflight._physics.autopilot import Autopilot
+from fedflight._physics.terrain import Ground, Terrain
 from fedflight._physics.trajectory import Activity, Trajectory
 
 # Values of MAV_CMD that neither move the vehicle nor make it wait.
@@ -51,6 +52,7 @@ class Flown:
     """A mission as flown. `items` gives the item behind each segment of the trajectory.
 
     `corners_m` has shape (corner, sample, 3): the curve on which the UAV enters each of the segments `rounded`.
+    With no `ground`, that is taken as level with home.
     """
 
     aircraft: Aircraft
@@ -58,10 +60,16 @@ class Flown:
     items: IntArray
     rounded: IntArray
     corners_m: Array
+    ground: Ground | None
 
     @property
     def energy_j(self) -> float:
         return float(self.aircraft.energy_j(self.trajectory).sum())
+
+    @property
+    def datum_m(self) -> float:
+        """The home's elevation. With no terrain, all homes are at zero."""
+        return self.ground.datum_m if self.ground else 0.0
 
     def paths(self) -> tuple[Array, IntArray]:
         """Lines on the map between which the UAV stays, and their items: the segments, and then the corners."""
@@ -71,12 +79,14 @@ class Flown:
         return lines, np.append(self.items, self.items[self.rounded - 1])
 
     def heights_m(self) -> tuple[Array, Array]:
-        """The least and the greatest altitude along each of the `paths`."""
-        ends_m, corners_m = self.trajectory.positions_m[:, 2], self.corners_m[..., 2]
-        return (
-            np.append(np.minimum(ends_m[:-1], ends_m[1:]), corners_m.min(axis=1)),
-            np.append(np.maximum(ends_m[:-1], ends_m[1:]), corners_m.max(axis=1)),
-        )
+        """The least and the greatest height above the ground along each of the `paths`."""
+        positions_m, corners_m, error_m = self.trajectory.positions_m, self.corners_m[..., 2], 0.0
+        if self.ground:
+            low_m, high_m = self.ground.heights_above_m(positions_m)
+            corners_m, error_m = corners_m - self.ground.height_m(self.corners_m[..., :2]), self.ground.patch.error_m
+        else:
+            low_m, high_m = np.sort([positions_m[:-1, 2], positions_m[1:, 2]], axis=0)
+        return np.append(low_m, corners_m.min(axis=1) - error_m), np.append(high_m, corners_m.max(axis=1) + error_m)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +101,13 @@ class _Step:
     from_rest: bool = True
 
 
-def fly(mission: Mission, aircraft: Aircraft, autopilot: Autopilot, origin: Origin) -> Flown:
-    """Fly from the ground to the ground, in metres about `origin`. Raises InputError for an item that is not modelled.
+def fly(mission: Mission, aircraft: Aircraft, autopilot: Autopilot, origin: Origin, terrain: Terrain | None) -> Flown:
+    """Fly from the ground to the ground, in metres about `origin`.
 
+    Raises InputError for an item that is not modelled, and for unknown ground under the flight.
     If the wind outblows the drone, the path is right, and the times mean nothing.
     """
-    reader = _Interpreter(mission, autopilot, origin)
+    reader = _Interpreter(mission, autopilot, origin, terrain)
     steps, aircraft = reader.steps(), replace(aircraft, autopilot=autopilot)
     positions_m = np.array([reader.home_m, *(step.position_m for step in steps)])
     activity = np.array([step.activity for step in steps])
@@ -109,7 +120,9 @@ def fly(mission: Mission, aircraft: Aircraft, autopilot: Autopilot, origin: Orig
     trajectory = Trajectory(positions_m, durations_s, speed_mps, activity, zeros, zeros, reader.start_s)
     cut = np.flatnonzero(cuts_m > _SAME_PLACE_M)
     corners_m = positions_m[legs[cut], None] + _corners_m(legs_m[cut - 1], legs_m[cut], cuts_m[cut])
-    return Flown(aircraft, trajectory, np.array([step.item for step in steps]), legs[cut], corners_m)
+    for leg, curve_m in zip(legs[cut], corners_m, strict=True):
+        reader.require_ground(curve_m[:, :2], f"the corner at item {steps[leg - 1].item}")
+    return Flown(aircraft, trajectory, np.array([step.item for step in steps]), legs[cut], corners_m, reader.ground)
 
 
 def _fly_legs(legs: list[_Step], legs_m: Array, aircraft: Aircraft, autopilot: Autopilot) -> tuple[Array, Array, Array]:
@@ -148,13 +161,17 @@ def _corners_m(before_m: Array, after_m: Array, cuts_m: Array) -> Array:
 class _Interpreter:
     """Turns items into steps. Its state is the vehicle's, once the items so far are done."""
 
-    def __init__(self, mission: Mission, autopilot: Autopilot, origin: Origin) -> None:
-        self._mission, self._autopilot = mission, autopilot
+    def __init__(self, mission: Mission, autopilot: Autopilot, origin: Origin, terrain: Terrain | None) -> None:
+        self._mission, self._autopilot, self._origin = mission, autopilot, origin
         self._firmware, self._is_px4 = FIRMWARES[autopilot.name], autopilot.name == "px4"
         lat_lon = [[value or 0.0 for value in item.params[4:6]] for item in mission.items]
         self._places_m = to_metres(np.array([mission.home[:2], *lat_lon]), origin)
         self.home_m = np.append(self._places_m[0], 0.0)
         self.start_s = 0.0
+        self.ground = terrain.ground(self.home_m[:2]) if terrain else None
+        self.require_ground(self.home_m[None, :2], "its home")
+        # The vehicle finds its own elevation when it arms, whatever the file says.
+        self._home_elevation_m = self.ground.datum_m if self.ground else mission.home[2] or None
 
         self._stock_mps = (self._firmware.cruise_mps, autopilot.climb_speed_mps, autopilot.descent_speed_mps)
         self._speeds_mps = self._stock_mps
@@ -174,6 +191,14 @@ class _Interpreter:
         if self._ended_by is None:
             raise InputError("the mission never lands, so it has no end. End it with a landing or a return to launch.")
         return self._steps
+
+    def require_ground(self, points_m: Array, what: str) -> None:
+        if self.ground and len(unknown_m := points_m[np.isnan(self.ground.height_m(points_m))]):
+            lat, lon = to_degrees(unknown_m[:1], self._origin)[0]
+            raise InputError(
+                f"the ground under {what} is unknown, at lat {lat:.6f}, lon {lon:.6f}. That is a gap in the raster, or "
+                "beyond the part of it round the scenario's sites. Give a terrain.file and sites that cover the flight."
+            )
 
     def _obey(self, item: Item) -> None:
         command, first, second = item.command, item.params[0] or 0.0, item.params[1] or 0.0
@@ -238,10 +263,13 @@ class _Interpreter:
         self._is_rolling &= is_waypoint
 
     def _land(self, item: Item) -> None:
-        """The autopilot descends until it meets the ground. That is level with home, unless the item puts it lower."""
+        """The autopilot descends until it meets the ground. With no terrain, the item may put that lower."""
         self._is_rolling = False
         self._fly_to(self._place_m(item), self._here_m[2])
-        self._descend(min(item.params[6] or 0.0, 0.0) if item.frame in _ABOVE_HOME else 0.0)
+        if self.ground:
+            self._descend(float(self.ground.height_m(self._here_m[:2])))
+        else:
+            self._descend(min(item.params[6] or 0.0, 0.0) if item.frame in _ABOVE_HOME else 0.0)
 
     def _return_to_launch(self) -> None:
         here_m, self._speeds_mps = self._here_m, self._stock_mps
@@ -258,6 +286,10 @@ class _Interpreter:
         if math.dist(place_m, self._here_m[:2]) <= _SAME_PLACE_M:
             goal_m[:2] = self._here_m[:2]
         moves = math.dist(goal_m, self._here_m) > _SAME_PLACE_M
+        if moves and self.ground:
+            shares = self.ground.under(self._here_m, goal_m)[0][:, None]
+            way_m = self._here_m + shares * (goal_m - self._here_m)
+            self.require_ground(way_m[:, :2], f"the way to item {self._number}")
         if moves:
             self._steps.append(_Step(self._number, Activity.CRUISE, goal_m, 0, self._speeds_mps, not self._is_rolling))
         self._is_rolling = moves and self._mission.items[self._number - 1].command != Command.TAKE_OFF
@@ -267,9 +299,12 @@ class _Interpreter:
         self._is_rolling = False
 
     def _descend(self, ground_m: float) -> None:
+        """With no rangefinder, the autopilot slows by its height above home, so it does so early over low ground."""
         height_m = max(self._here_m[2] - ground_m, 0.0)
+        slow_m = self._autopilot.landing_height_m + max(-ground_m, 0.0)
+        landing_s = self._autopilot.model_copy(update={"landing_height_m": slow_m}).landing_s(height_m)
         pad_m = self._here_m - (0, 0, height_m)
-        self._steps.append(_Step(self._number, Activity.LAND, pad_m, self._autopilot.landing_s(height_m)))
+        self._steps.append(_Step(self._number, Activity.LAND, pad_m, landing_s))
         self._ended_by = self._mission.items[self._number - 1].command
 
     @property
@@ -285,14 +320,16 @@ class _Interpreter:
 
     def _altitude_m(self, item: Item, last_m: float) -> float:
         """Above home. ArduPilot takes an altitude of zero to mean the last one."""
-        altitude_m, home_m = item.params[6], self._mission.home[2]
+        altitude_m, home_m = item.params[6], self._home_elevation_m
         if item.frame not in (*_ABOVE_HOME, *_ABOVE_SEA):
             raise self._unmodelled(f"an altitude in frame {item.frame}, neither above the home nor above the sea,")
         if altitude_m is None or (abs(altitude_m) < 0.01 and not self._is_px4):
             return last_m
-        if item.frame in _ABOVE_SEA and not home_m:
+        if item.frame in _ABOVE_HOME:
+            return altitude_m
+        if home_m is None:
             raise self._unmodelled("an altitude above the sea, from a home that has none,")
-        return altitude_m - home_m if item.frame in _ABOVE_SEA else altitude_m
+        return altitude_m - home_m
 
     def _unmodelled(self, what: str) -> InputError:
         command = self._mission.items[self._number - 1].command

@@ -18,6 +18,7 @@ from fedflight._core.places import Origin
 from fedflight._export.mission import DEGREE_DIGITS
 from fedflight._export.route import route_of
 from fedflight._physics.airspace import Outline
+from fedflight._physics.terrain import Ground
 from fedflight._plans.timeline import Flight, Timeline
 
 # By role: the folder's name, and the colour as KML writes it, in blue, green and red.
@@ -30,18 +31,32 @@ _KML_LOOKS = {
     "fence": ("Fence", "bd6794"),
     "sight": ("In sight", "cfbe17"),
 }
+_ABOVE_SEA = "The flight is drawn at its height above the sea. Its altitude_m is above home."
+_ON_THE_GROUND = "The flight is drawn on the ground, whose heights are unknown. It is level, at altitude_m above home."
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+Figures = dict[str, float | str | list[float]]
 
 
 @dataclass(frozen=True)
 class _Shape:
-    """`places` are longitudes and latitudes. A shape with no `altitude_m` among its figures lies on the ground."""
+    """`places` are longitudes and latitudes. `above_sea_m` has a height for each, where that is known."""
 
     role: str
     name: str
     geometry: Literal["Point", "LineString", "Polygon"]
     places: list[list[float]]
-    figures: dict[str, float]
+    figures: Figures
+    above_sea_m: list[float] | None = None
+
+
+def heights_of(point_m: Array, ground: Ground | None) -> Figures:
+    """A point's heights, under the names that maps and the schedule share."""
+    figures: Figures = {"altitude_m": round(float(point_m[2]), 3), "altitude_datum": "home"}
+    if ground:
+        figures["above_ground_m"] = round(float(point_m[2] - ground.height_m(point_m[:2])), 2)
+        figures["home_elevation_m"] = round(ground.datum_m, 2)
+    return figures
 
 
 def geojson_text(timeline: Timeline) -> str:
@@ -56,10 +71,14 @@ def geojson_text(timeline: Timeline) -> str:
 
 
 def kml_text(timeline: Timeline) -> str:
-    """Users' text goes only in names, because viewers show descriptions and data as HTML."""
+    """Users' text goes only in names, because viewers show descriptions and data as HTML.
+
+    KML has no height above home. So a flight is above the sea where home's elevation is known, and else on the ground.
+    """
     root = Element("kml", xmlns="http://www.opengis.net/kml/2.2")
     document = SubElement(root, "Document")
     SubElement(document, "name").text = "fedflight mission"
+    SubElement(document, "description").text = _ABOVE_SEA if timeline.terrain else _ON_THE_GROUND
     for role, (_, colour) in _KML_LOOKS.items():
         style = SubElement(document, "Style", id=role)
         for part, opacity in (
@@ -86,7 +105,7 @@ def _shapes(timeline: Timeline) -> Iterator[_Shape]:
     """Grouped by role."""
     origin, fence = timeline.origin, timeline.airspace.boundary
     assert origin is not None
-    flights = [list(_flight(flight, origin)) for flight in timeline.flights]
+    flights = [list(_flight(flight, origin, timeline.ground_of(flight))) for flight in timeline.flights]
     yield from (shape for role in ("path", "stop", "home") for own in flights for shape in own if shape.role == role)
     if not timeline.has_base:
         visits = np.bincount(np.concatenate([own.participants for own in timeline.rounds]), None, len(timeline.clients))
@@ -100,15 +119,29 @@ def _shapes(timeline: Timeline) -> Iterator[_Shape]:
             yield _Shape(role, outline.id, "Polygon", [*ring, ring[0]], {})
 
 
-def _flight(flight: Flight, origin: Origin) -> Iterator[_Shape]:
-    waypoints, height = route_of(flight), {"altitude_m": flight.aircraft.altitude_m}
-    places = _lon_lat(np.array([waypoint.position_m[:2] for waypoint in waypoints]), origin)
-    yield _Shape("home", f"{flight.id} home", "Point", places[:1], {})
+def _flight(flight: Flight, origin: Origin, ground: Ground | None) -> Iterator[_Shape]:
+    waypoints = route_of(flight)
+    points_m = np.array([waypoint.position_m for waypoint in waypoints])
+    places = _lon_lat(points_m[:, :2], origin)
+    above_sea_m = (points_m[:, 2] + ground.datum_m).round(2).tolist() if ground else None
+    home: Figures = {"home_elevation_m": round(ground.datum_m, 2)} if ground else {}
+    yield _Shape("home", f"{flight.id} home", "Point", places[:1], home)
     if len(places) > 1:
-        yield _Shape("path", flight.id, "LineString", places, height | {"energy_j": round(flight.energy_j, 1)})
-    stops = [(waypoint, place) for waypoint, place in zip(waypoints, places, strict=True) if waypoint.hold_s]
-    for number, (waypoint, place) in enumerate(stops, 1):
-        yield _Shape("stop", f"{flight.id} stop {number}", "Point", [place], height | {"hold_s": waypoint.hold_s})
+        altitudes_m = points_m[:, 2].round(3).tolist()
+        figures: Figures = {"altitudes_m": altitudes_m} if ground else {"altitude_m": altitudes_m[0]}
+        figures |= {"altitude_datum": "home", **home, "energy_j": round(flight.energy_j, 1)}
+        yield _Shape("path", flight.id, "LineString", places, figures, above_sea_m)
+    stops = [index for index, waypoint in enumerate(waypoints) if waypoint.hold_s]
+    for number, index in enumerate(stops, 1):
+        figures = heights_of(points_m[index], ground) | {"hold_s": waypoints[index].hold_s}
+        yield _Shape(
+            "stop",
+            f"{flight.id} stop {number}",
+            "Point",
+            [places[index]],
+            figures,
+            above_sea_m and [above_sea_m[index]],
+        )
 
 
 def _lon_lat(positions_m: Array, origin: Origin) -> list[list[float]]:
@@ -122,11 +155,14 @@ def _placemark(shape: _Shape) -> Element:
     data = SubElement(mark, "ExtendedData")
     for name, value in shape.figures.items():
         SubElement(SubElement(data, "Data", name=name), "value").text = str(value)
-    geometry, altitude_m = SubElement(mark, shape.geometry), shape.figures.get("altitude_m", 0)
-    if altitude_m:
-        SubElement(geometry, "altitudeMode").text = "relativeToGround"
+    geometry = SubElement(mark, shape.geometry)
+    if shape.above_sea_m:
+        SubElement(geometry, "altitudeMode").text = "absolute"
+    elif shape.geometry == "LineString":
+        SubElement(geometry, "tessellate").text = "1"
     if shape.geometry == "Polygon":
         geometry = SubElement(SubElement(geometry, "outerBoundaryIs"), "LinearRing")
-    places = (f"{lon:.{DEGREE_DIGITS}f},{lat:.{DEGREE_DIGITS}f},{altitude_m:g}" for lon, lat in shape.places)
+    points = zip(shape.places, shape.above_sea_m or [0.0] * len(shape.places), strict=True)
+    places = (f"{lon:.{DEGREE_DIGITS}f},{lat:.{DEGREE_DIGITS}f},{height_m:g}" for (lon, lat), height_m in points)
     SubElement(geometry, "coordinates").text = " ".join(places)
     return mark

@@ -61,11 +61,14 @@ class Mission:
         return max(speeds_mps, default=FIRMWARES[self.firmware].cruise_mps)
 
 
-def build_mission(flight: Flight, origin: Origin, autopilot: Autopilot) -> Mission:
-    """The home's height above the sea is unknown here. The vehicle sets its own when it arms."""
+def build_mission(flight: Flight, origin: Origin, autopilot: Autopilot, home_elevation_m: float) -> Mission:
+    """Altitudes are above home, and the landing's is that of its ground.
+
+    `home_elevation_m` is zero if it is unknown. It serves the ground station: the vehicle sets its own when it arms.
+    """
     route, yaw = route_of(flight), FIRMWARES[autopilot.name].unset
     positions_m = np.array([waypoint.position_m for waypoint in route])
-    altitudes_m = np.where(np.abs(positions_m[:, 2]) < _LEAST_ALTITUDE_M, _LEAST_ALTITUDE_M, positions_m[:, 2])
+    altitudes_m = np.copysign(np.maximum(np.abs(positions_m[:, 2]), _LEAST_ALTITUDE_M), positions_m[:, 2])
     places = np.column_stack([to_degrees(positions_m, origin), altitudes_m]).round(DEGREE_DIGITS).tolist()
 
     items, last_mps = [Item(Command.TAKE_OFF, ABOVE_HOME, (0, 0, 0, yaw, *places[0]))], 0.0
@@ -77,5 +80,6 @@ def build_mission(flight: Flight, origin: Origin, autopilot: Autopilot) -> Missi
         # Older versions of ArduPilot drop a change of speed that directly follows the take-off.
         if speed_mps or waypoint.hold_s or autopilot.name == "ardupilot":
             items.append(Item(Command.WAYPOINT, ABOVE_HOME, (int(whole_seconds(waypoint.hold_s)), 0, 0, yaw, *place)))
-    items.append(Item(Command.LAND, ABOVE_HOME, (0, 0, 0, yaw, *places[-1][:2], 0)))
-    return Mission(autopilot.name, (places[0][0], places[0][1], 0), items)
+    pad_m = round(float(flight.trajectory.positions_m[-1, 2]), 2) or 0
+    items.append(Item(Command.LAND, ABOVE_HOME, (0, 0, 0, yaw, *places[-1][:2], pad_m)))
+    return Mission(autopilot.name, (places[0][0], places[0][1], round(home_elevation_m, 2) or 0), items)

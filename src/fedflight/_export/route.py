@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
 import shapely
 
 from fedflight._core.arrays import Array
@@ -19,7 +20,7 @@ _DIGITS = 6
 
 @dataclass(frozen=True, eq=False)
 class Waypoint:
-    """`speed_mps` is over the ground, on the way here. The first waypoint is above the home, and has none."""
+    """`position_m` is above home. `speed_mps` is over the ground, on the way here. The first has none."""
 
     position_m: Array
     speed_mps: float
@@ -28,15 +29,15 @@ class Waypoint:
 
 def route_of(flight: Flight) -> list[Waypoint]:
     """The waypoints between take-off and landing. Holds at one place add up."""
-    level = flight.trajectory.en_route
-    waypoints = _leg_for_leg(level) if flight.aircraft.autopilot else _merged(level)
+    en_route = flight.trajectory.en_route
+    waypoints = _leg_for_leg(en_route) if flight.aircraft.autopilot else _merged(en_route)
     return [replace(waypoint, hold_s=round(waypoint.hold_s, _DIGITS)) for waypoint in waypoints]
 
 
-def _leg_for_leg(level: Trajectory) -> list[Waypoint]:
+def _leg_for_leg(en_route: Trajectory) -> list[Waypoint]:
     """A plan for a real autopilot has timed these very legs."""
-    waypoints = [Waypoint(level.positions_m[0], 0.0, 0.0)]
-    segments = zip(level.positions_m[1:], level.durations_s.tolist(), level.speed_mps.tolist(), strict=True)
+    waypoints = [Waypoint(en_route.positions_m[0], 0.0, 0.0)]
+    segments = zip(en_route.positions_m[1:], en_route.durations_s.tolist(), en_route.speed_mps.tolist(), strict=True)
     for position_m, step_s, speed_mps in segments:
         if speed_mps and step_s:
             waypoints.append(Waypoint(position_m, speed_mps, 0.0))
@@ -45,16 +46,22 @@ def _leg_for_leg(level: Trajectory) -> list[Waypoint]:
     return waypoints
 
 
-def _merged(level: Trajectory) -> list[Waypoint]:
-    """An ideal plan pays nothing for a waypoint, so its near stops merge, as do legs that go straight on."""
-    waypoints = [Waypoint(level.positions_m[0], 0.0, 0.0)]
+def _merged(en_route: Trajectory) -> list[Waypoint]:
+    """An ideal plan pays nothing for a waypoint, so its near stops merge, as do level legs that go straight on."""
+    waypoints = [Waypoint(en_route.positions_m[0], 0.0, 0.0)]
     passed_m: list[Array] = []
-    segments = zip(level.positions_m[1:], level.durations_s.tolist(), level.speed_mps.tolist(), strict=True)
+    segments = zip(en_route.positions_m[1:], en_route.durations_s.tolist(), en_route.speed_mps.tolist(), strict=True)
     for position_m, step_s, planned_mps in segments:
         last = waypoints[-1]
         length_m = math.dist(last.position_m, position_m)
         if not planned_mps or length_m <= _SAME_PLACE_M:
             waypoints[-1] = replace(last, hold_s=last.hold_s + step_s)
+            continue
+        if abs(position_m[2] - last.position_m[2]) > _SAME_PLACE_M:
+            # The autopilot's own rates of climb and descent hold it back where it is steeper than this speed allows.
+            level_mps = math.dist(last.position_m[:2], position_m[:2]) / step_s
+            waypoints.append(Waypoint(position_m, max(level_mps, _LEAST_SPEED_MPS), 0.0))
+            passed_m = []
             continue
         speed_mps = max(length_m / step_s, _LEAST_SPEED_MPS)
         goes_on = not round(last.hold_s, _DIGITS) and math.isclose(speed_mps, last.speed_mps, rel_tol=_SAME_SPEED)
@@ -68,6 +75,6 @@ def _merged(level: Trajectory) -> list[Waypoint]:
 
 
 def _lie_on_leg(points_m: list[Array], start_m: Array, end_m: Array) -> bool:
-    return bool(
-        (shapely.distance(shapely.points(points_m), shapely.LineString([start_m, end_m])) <= _SAME_PLACE_M).all()
-    )
+    """Whether the leg is level, and passes them all."""
+    off_m = shapely.distance(shapely.points(points_m), shapely.LineString([start_m, end_m]))
+    return bool(max(off_m.max(), np.ptp(np.array([start_m, *points_m, end_m])[:, 2])) <= _SAME_PLACE_M)

@@ -6,12 +6,14 @@ import numpy as np
 
 from fedflight._core.arrays import Array
 from fedflight._core.geography import to_degrees
+from fedflight._export.maps import heights_of
 from fedflight._export.mission import DEGREE_DIGITS
 from fedflight._plans.timeline import Flight, Timeline
 
 HEADER = (
     *("round", "participant", "modality", "weight", "data_bits", "samples", "end_s", "energy_j"),
     *("uav", "altitude_m", "x_m", "y_m", "lat", "lon", "arrival_s", "hold_s"),
+    *("altitude_datum", "above_ground_m", "home_elevation_m"),
 )
 
 
@@ -32,15 +34,26 @@ def schedule_rows(timeline: Timeline) -> Iterator[list[object]]:
 
 def _whereabouts(flight: Flight, times_s: Array, timeline: Timeline) -> list[list[object]]:
     trajectory, origin = flight.trajectory, timeline.origin
-    positions_m = trajectory.position_m(times_s)[:, :2]
+    points_m, ground = trajectory.position_m(times_s), timeline.ground_of(flight)
+    positions_m = points_m[:, :2]
     degrees = to_degrees(positions_m, origin).round(DEGREE_DIGITS).tolist() if origin else [[None, None]] * len(times_s)
     # A hair earlier, so that a round which ends with a hold finds that hold and not the leg after it.
     segments = np.searchsorted(trajectory.times_s, times_s * (1 - 1e-9)) - 1
     moves = np.flatnonzero(~trajectory.is_hold)
     next_moves = np.searchsorted(moves, segments)
     rows: list[list[object]] = []
-    for position_m, place, segment, next_move in zip(positions_m.round(3), degrees, segments, next_moves, strict=True):
+    for point_m, place, segment, next_move in zip(points_m, degrees, segments, next_moves, strict=True):
         arrival_s, departure_s = trajectory.times_s[[moves[next_move - 1] + 1, moves[next_move]]].tolist()
         hold = [round(arrival_s, 3), round(departure_s - arrival_s, 3)] if trajectory.is_hold[segment] else [None, None]
-        rows.append([flight.id, flight.aircraft.altitude_m, *position_m.tolist(), *place, *hold])
+        heights = heights_of(point_m, ground)
+        rows.append(
+            [
+                flight.id,
+                heights["altitude_m"],
+                *point_m[:2].round(3).tolist(),
+                *place,
+                *hold,
+                *map(heights.get, HEADER[-3:]),
+            ]
+        )
     return rows

@@ -45,6 +45,19 @@ def rising_ground(scenario: Scenario) -> str | None:
     return None
 
 
+def home_elevations_m(scenario: Scenario) -> list[float | None]:
+    """The elevation that is given for each UAV's home."""
+    return [home.elevation_m for home, _, _ in _homes(scenario)]
+
+
+def ground_warning(scenario: Scenario) -> list[str]:
+    """What a pilot must know of a mission that was planned with no raster."""
+    if getattr(scenario, "terrain", None):
+        return []
+    known = "is known only at the sites" if levelled_sites(scenario) else "was taken as flat"
+    return [f"The ground {known}, and the mission flies level above home. Check it against the ground's heights."]
+
+
 def _homes(scenario: Scenario) -> Iterator[tuple[Spot, float, str]]:
     """Each UAV's home, its altitude, and the table that sets that."""
     if isinstance(scenario, FlyingServerScenario):

@@ -76,6 +76,6 @@ def field_caveats(*, fades: bool, climbs: bool, accelerates: bool = False) -> li
         "Set radio.fading to plan for an outage target.": not fades,
         "Take-off and landing are not counted.": not climbs,
         "The autopilot is ideal, and changes speed at once. A real one loses about 7 s at each stop.": not accelerates,
-        "Terrain and airspace rules are not modelled. A pilot must review each mission.": True,
+        "Obstacles, people and permits are not modelled. A pilot must review each mission.": True,
     }
     return [text for text, applies in caveats.items() if applies]

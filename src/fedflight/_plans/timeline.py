@@ -6,7 +6,7 @@ from fedflight._core.arrays import Array, IntArray
 from fedflight._core.places import Origin
 from fedflight._physics.aircraft import Aircraft
 from fedflight._physics.airspace import AirspaceTable
-from fedflight._physics.terrain import Terrain
+from fedflight._physics.terrain import Ground, Terrain
 from fedflight._physics.trajectory import Trajectory
 
 
@@ -68,3 +68,7 @@ class Timeline:
     origin: Origin | None = None
     airspace: AirspaceTable = field(default_factory=AirspaceTable)
     terrain: Terrain | None = None
+
+    def ground_of(self, flight: Flight) -> Ground | None:
+        """The ground in a flight's own datum, which is the place that it takes off from."""
+        return self.terrain.ground(flight.trajectory.ground_track_m[0]) if self.terrain else None

@@ -15,6 +15,7 @@ from fedflight._plans.explanation import EnergyAccount, Explanation, Schedule
 from fedflight._plans.timeline import Timeline
 from fedflight._report import charts
 from fedflight._report.page import amount, percent, render
+from fedflight._report.relief import datum_in_words, profiles
 from fedflight._report.site_map import close_up, site_map
 from fedflight._training.metrics import TITLES, in_words, shown
 from fedflight._training.record import TrainingRecord, comparisons
@@ -50,6 +51,8 @@ def mission_page(solution: Solution, record: TrainingRecord | None = None) -> st
         training_is_stale=record is not training,
         learning_charts=_learning_charts(training) if training else {},
         close_up=close_up(explanation, timeline),
+        datum_words=datum_in_words(timeline),
+        profiles=profiles(timeline),
         energy_words=_energy_in_words(explanation.energy),
         energy_chart=_energy_chart(explanation.energy),
         schedule_chart=_schedule_chart(explanation.schedule),

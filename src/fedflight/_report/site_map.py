@@ -14,6 +14,7 @@ from fedflight._core.arrays import Array
 from fedflight._plans.explanation import Explanation, Landmarks
 from fedflight._plans.timeline import Timeline
 from fedflight._report import charts
+from fedflight._report.relief import draw_relief
 
 _MOST_LABELS = 30
 _MOST_VECTOR_MARKS = 1500
@@ -44,6 +45,9 @@ def site_map(explanation: Explanation, timeline: Timeline) -> Markup:
     width_m, height_m = high_m - low_m
     with charts.chart(1.0 + float(np.clip(4.3 * height_m / width_m, 2.2, 4.8))) as figure:
         axes = figure.subplots()
+        if timeline.flights and (ground := timeline.ground_of(timeline.flights[0])):
+            draw_relief(axes, ground, low_m, high_m)
+            axes.set_autoscale_on(True)
         _draw_airspace(axes, timeline)
         is_open = timeline.airspace.is_open
         _draw_paths(axes, _paths_m(explanation, timeline), [flight.id for flight in timeline.flights])
