@@ -146,8 +146,12 @@ def test_each_flight_adds_up_from_take_off_to_landing(result):
         aircraft, path = flight.aircraft, flight.trajectory
         assert path.activity[[0, -1]].tolist() == [Activity.TAKE_OFF, Activity.LAND]
         assert path.durations_s[[0, -1]].tolist() == pytest.approx([aircraft.takeoff_s, aircraft.landing_s])
-        assert path.positions_m[[0, -1], 2].tolist() == [0, 0]
-        assert (path.en_route.positions_m[:, 2] == aircraft.altitude_m).all()
+        terrain, above_m = result.timeline.terrain, path.positions_m[:, 2]
+        if terrain:
+            above_m = above_m - terrain.ground(path.ground_track_m[0]).height_m(path.ground_track_m)
+        assert above_m[[0, -1]] == pytest.approx(0, abs=1e-9)
+        at_altitude = above_m[1:][path.is_hold] if terrain else above_m[1:-1]
+        assert at_altitude == pytest.approx(aircraft.altitude_m, abs=1e-9)
         assert path.times_s[0] == 0 and (path.durations_s >= 0).all()
 
         lengths_m = np.hypot(*path.steps_m[:, :2].T)

@@ -83,6 +83,15 @@ def test_complete_bends_a_users_legs_over_the_ground():
     assert fedflight.check(fedflight.complete(scenario, [[0, 0]], [[0]]), scenario).feasible
 
 
+def test_a_users_leg_may_climb_straight_up_and_is_simulated():
+    scenario = across(hill(60), {"uav.autopilot": "ideal"})
+    level = fedflight.complete(small_scenario(ACROSS), [[0, 0]], [[0]])
+    stepped = fedflight.load_plan(level | {"corners_m": [[], [[0, 0, 110], [1000, 0, 110]]]}, scenario)
+    flat = fedflight.load_plan(level, across(hill(0), {"uav.autopilot": "ideal"}))
+    assert stepped.duration_s - flat.duration_s == pytest.approx(60 / 3 + 60 / 1.5)
+    assert "nan" not in str(fedflight.simulate(stepped, 20, gust_mps=1)).lower()
+
+
 def test_a_slope_takes_the_time_of_its_climb_and_lands_on_its_own_ground():
     ideal = {"uav.autopilot": "ideal", "mission.takeoff_and_landing": False}
     level, up, down = (fedflight.plan(across(lambda x, y, s=s: s * x, ideal)) for s in (0, 0.45, -0.45))

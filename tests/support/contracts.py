@@ -2,9 +2,12 @@
 
 from functools import cache
 
+import numpy as np
+
 import fedflight
 from fedflight._missions.kinds import kind_of
 from support import CASES
+from support.hills import terrain_of
 from support.link_scenarios import random_fleet
 from support.mission_scenarios import box, fleet_at
 from support.small_mission import small_scenario
@@ -48,6 +51,9 @@ OPTIONS = {
     "airspace.no_fly": {"airspace.no_fly": [{"centre": {"x": 50, "y": 10}, "radius": "20 m"}]},
     "airspace.fence": {"airspace.fence": box(-100, -200, 600, 500)},
     "airspace.sight": {"airspace.sight": {"range": "400 m", "from": [{"x": 0, "y": 0}, {"x": 500, "y": 0}]}},
+    "terrain": {"terrain": terrain_of(lambda x, y: 40 * np.exp(-(((x - 200) / 60) ** 2)) + y / 10)},
+    "devices.height": {"devices.height": "2 m"},
+    "devices.elevation": {"devices.sites.a.elevation": "210 m", "devices.sites.b.elevation": "225 m"},
     "uav.autopilot": {"uav.autopilot": "ardupilot", "mission.max_duration": None},
     "uavs.autopilot": {"uavs.autopilot": "ardupilot"},
     "mission.cover_targets": {"mission.cover_targets": True},

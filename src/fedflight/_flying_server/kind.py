@@ -38,6 +38,7 @@ class FlyingServer(Kind[Problem, Decisions]):
     def options(self) -> Mapping[str, str]:
         scenario = self.scenario
         radio, learning, airspace = scenario.radio, scenario.learning, scenario.airspace
+        elevations_m = {spot.elevation_m for spot in (scenario.mission.start, *scenario.devices.sites)} - {None}
         options = {
             "radio.channel": (not radio.channel.is_free_space, "free space"),
             "radio.fading.outage": (radio.outage, "links that do not fade"),
@@ -45,10 +46,7 @@ class FlyingServer(Kind[Problem, Decisions]):
             "wind": (scenario.wind and scenario.wind.speed_mps, "still air"),
             "terrain": (scenario.terrain, "flat ground"),
             "devices.height": (any(scenario.devices.each("height_m")), "antennas on the ground"),
-            "devices.elevation": (
-                len({site.elevation_m for site in scenario.devices.sites} - {None}) > 1,
-                "flat ground",
-            ),
+            "devices.elevation": (len(elevations_m) > 1, "flat ground"),
             "airspace.no_fly": (airspace.no_fly, "open airspace"),
             "airspace.fence": (airspace.fence, "open airspace"),
             "airspace.sight": (airspace.sight, "open airspace"),

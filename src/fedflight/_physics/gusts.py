@@ -39,7 +39,8 @@ class GustyPath:
         self.start_s, self.duration_s = cuts_s[:-1], np.diff(cuts_s)
         segment = np.searchsorted(times_s, self.start_s, side="right") - 1
         self._steady_share = level.steady_share[segment]
-        self._velocity_mps = level.steps_m[segment, :2] / (level.durations_s[segment] * self._steady_share)[:, None]
+        steady_s = np.maximum(level.durations_s[segment] * self._steady_share, 1e-300)
+        self._velocity_mps = level.steps_m[segment, :2] / steady_s[:, None]
         self._gust = np.searchsorted(edges_s, self.start_s, side="right")
         self._aircraft = aircraft
 
