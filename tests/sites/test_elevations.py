@@ -81,3 +81,16 @@ def test_no_mission_is_written_that_the_heights_show_to_be_unsafe(tmp_path):
         fedflight.export(fleet_plan(pads), tmp_path / "m.plan")
     assert not list(tmp_path.iterdir())
     assert fedflight.export(server_plan(heights | {"uav.altitude": "51 m"}), tmp_path / "m.plan").files
+
+
+def test_nor_one_that_they_show_to_pass_the_ceiling_or_to_end_in_a_hill(tmp_path):
+    heights = {"devices.sites.fourth.elevation": "409 m", "mission.start.elevation": "480 m"}
+    with pytest.raises(fedflight.FedflightError, match='121 m above "fourth"'):
+        fedflight.export(server_plan(heights | {"airspace.ceiling": "120 m"}), tmp_path / "m.plan")
+    with pytest.raises(fedflight.FedflightError, match="lies 60 m above home"):
+        fedflight.export(
+            server_plan(heights | {"mission.end": {"x": 0, "y": 9, "elevation": "540 m"}}), tmp_path / "m.plan"
+        )
+    exported = fedflight.export(server_plan(heights | {"airspace.ceiling": "121 m"}), tmp_path / "m.plan")
+    assert json.loads(exported.files[0].read_text())["mission"]["plannedHomePosition"][2] == 480
+    assert "known only at the sites" in exported.warnings[-1]

@@ -126,7 +126,7 @@ def judge(
             is_level_with = (high_m > area.floor_m - CLEARANCE_M) & (low_m < area.ceiling_m + CLEARANCE_M)
             away_m = np.where(is_level_with, area.clearance_m(paths), np.inf)
             if flown.ground and math.isfinite(area.floor_m):
-                for segment in np.flatnonzero(away_m[:segments] < max(margin_m, CLEARANCE_M)):
+                for segment in np.flatnonzero(away_m[:segments] < max(margin_m, CLEARANCE_M)).tolist():
                     away_m[segment] = _away_where_level_m(flown, segment, area)
             nearest, least_m, slack_m = np.argmin(away_m), CLEARANCE_M, ROUNDING_M
             if away_m[:segments].min() < margin_m - _MERGING_M and margin_m > CLEARANCE_M:

@@ -17,7 +17,7 @@ from fedflight._export.fences import CLEARANCE_M, Area, all_areas_of, fit_fence
 from fedflight._export.firmware import FIRMWARES, limits_on, named_firmware
 from fedflight._export.flying import Flown, fly
 from fedflight._export.mission import DEGREE_DIGITS, build_mission
-from fedflight._export.spot_heights import ground_warning, home_elevations_m, rising_ground
+from fedflight._export.spot_heights import falling_ground, ground_warning, home_elevations_m, rising_ground
 from fedflight._fleet.scenario import Airspace
 from fedflight._missions.solution import Solution, timeline_of
 from fedflight._physics.autopilot import Autopilot
@@ -65,7 +65,7 @@ def export_texts(plan: Solution, path: Path, autopilot: str | None = None) -> tu
     if suffix in _MISSION_FORMATS:
         usual = _MISSION_FORMATS[suffix][2]
         firmwares = [name or named_firmware(flight.aircraft.autopilot) or usual for flight in timeline.flights]
-        if fault := rising_ground(plan.scenario):
+        if fault := rising_ground(plan.scenario) or falling_ground(plan.scenario, timeline):
             raise FedflightError(f"The mission is not safe: {fault}")
         texts, warnings = _mission_texts(timeline, path, firmwares, home_elevations_m(plan.scenario))
         return texts, (*warnings, *ground_warning(plan.scenario))

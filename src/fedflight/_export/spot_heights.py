@@ -10,6 +10,7 @@ from fedflight._core.scenario import Scenario
 from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._physics.terrain import Terrain
+from fedflight._plans.timeline import Timeline
 
 _CLEARANCE_M = Terrain.model_fields["clearance_m"].default
 
@@ -20,7 +21,10 @@ def levelled_sites(scenario: Scenario) -> list[Site]:
     if getattr(scenario, "terrain", None):
         return []
     tables = (scenario.uavs, scenario.targets) if isinstance(scenario, FleetScenario) else (scenario.devices,)
-    return [site for table in tables for site in table.sites if site.elevation_m is not None]
+    sites = [site for table in tables for site in table.sites]
+    if isinstance(scenario, FlyingServerScenario) and (end := scenario.mission.end) != scenario.mission.start:
+        sites.append(Site.from_document({"id": "mission.end", **end.to_document()}))
+    return [site for site in sites if site.elevation_m is not None]
 
 
 def rising_ground(scenario: Scenario) -> str | None:
@@ -42,6 +46,25 @@ def rising_ground(scenario: Scenario) -> str | None:
             f'To keep {_CLEARANCE_M:g} m clear, give a raster, like [terrain] file = "ground.tif" (for init, '
             f'--terrain); or set {table}.altitude = "{math.ceil(rise_m + _CLEARANCE_M)} m", if the rules allow it.'
         )
+    return None
+
+
+def falling_ground(scenario: Scenario, timeline: Timeline) -> str | None:
+    """The fault and its remedies, if a waypoint is over the ceiling, on ground as high as the site nearest to it."""
+    if not (sites := levelled_sites(scenario)) or not (ceiling_m := timeline.airspace.ceiling_m):
+        return None
+    from scipy.spatial import KDTree  # Slow to import, and `init` does not need it.
+
+    for (home, altitude_m, table), flight in zip(_homes(scenario), timeline.flights, strict=True):
+        spots: list[Spot] = [home, *sites]
+        elevations_m = np.array([elevation_at_m(home, sites), *(site.elevation_m for site in sites)])
+        nearest = KDTree([(spot.x, spot.y) for spot in spots]).query(flight.trajectory.ground_track_m)[1]
+        lowest = nearest[np.argmin(elevations_m[nearest])]
+        if altitude_m <= ceiling_m < (height_m := altitude_m + elevations_m[0] - elevations_m[lowest]):
+            return (
+                f'it flies level, and so {height_m:.0f} m above "{sites[lowest - 1].id}", where airspace.ceiling is '
+                f"{ceiling_m:g} m. Give a raster as terrain.file, or lower {table}.altitude or home."
+            )
     return None
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.colors import LightSource
+from matplotlib.ticker import MaxNLocator
 
 from fedflight._core.arrays import Array
 from fedflight._physics.terrain import Ground
@@ -45,7 +46,11 @@ def draw_relief(axes: Axes, ground: Ground, low_m: Array, high_m: Array) -> None
     light = normals @ LightSource().direction / np.linalg.norm(normals, axis=-1)
     extent = (west, east, south, north)
     axes.imshow(light, cmap="gray", vmin=0, vmax=1, alpha=0.4, extent=extent, interpolation="none", zorder=0)
-    contours = axes.contour(x[::2], y[::2], heights_m[::2, ::2], 9, colors=_EARTH, linewidths=0.4, linestyles="-")
+    in_view_m = heights_m[(y >= low_m[1]) & (y <= high_m[1])][:, (x >= low_m[0]) & (x <= high_m[0])]
+    levels_m = MaxNLocator(10).tick_values(np.nanmin(in_view_m), np.nanmax(in_view_m) + _LEAST_RELIEF_M)
+    contours = axes.contour(
+        x[::2], y[::2], heights_m[::2, ::2], levels_m, colors=_EARTH, linewidths=0.4, linestyles="-"
+    )
     contours.set_zorder(0.5)
     for label in axes.clabel(contours, fmt="%g m", fontsize=8):
         label.set(in_layout=False, clip_on=True, zorder=0.6)
