@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from fedflight._core.errors import Infeasible, InputError, NoPlanFound, blaming
 from fedflight._core.scenario import Scenario
@@ -33,12 +34,14 @@ def init(
     columns: Mapping[str, str] | None = None,
     crs: str | None = None,
     layer: str | None = None,
+    terrain: StrPath | Mapping[str, Any] | None = None,
     force: bool = False,
 ) -> Scenario:
     """Write a commented scenario that plans as it stands, and return it.
 
     `kind` is "flying-server" or "fleet". `sites` is a file of devices or targets; `columns`, `crs` and `layer` say
     how to read it where that is ambiguous. A file at `output` that says something else is kept, unless `force`.
+    `terrain` is a raster of the ground, or the keys that read one, like `{"file": "dem.asc", "crs": "EPSG:4326"}`.
     If one battery does not serve the site, the file is still written, and the logger "fedflight" warns of it.
     """
     path = Path(output)
@@ -46,8 +49,11 @@ def init(
         raise InputError("Columns, a CRS and a layer describe a site file. Name one with --sites.")
     options = {"columns": dict(columns or {}), "crs": crs, "layer": layer}
     source = None if sites is None else Source.from_document({"file": str(sites), **options})
+    raster = None if terrain is None else dict(terrain) if isinstance(terrain, Mapping) else {"file": terrain}
+    if raster and "file" in raster:
+        raster["file"] = str(raster["file"])
     with writing(path, force) as outputs:
-        text, batteries = starter_for(kind.strip().lower(), source, path.parent)
+        text, batteries = starter_for(kind.strip().lower(), source, path.parent, raster)
         with blaming(sites) if sites else nullcontext():
             scenario = load_scenario(RawScenario(tomllib.loads(text), path.parent.resolve()))
         if source and path.exists() and path.samefile(source.path):

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _COLUMN_HELP = 'Say which column of the site file holds what, like --column lat="GPS north". Repeatable.'
 SiteFile = Annotated[Path | None, Parameter(help="A table or GIS file of the devices, or of a fleet's targets.")]
 Columns = Annotated[list[str] | None, Parameter(name="--column", json_list=False, help=_COLUMN_HELP)]
+_TERRAIN_KEY_HELP = "Say how to read the raster, like --terrain-key crs=EPSG:32611. Repeatable."
+TerrainKeys = Annotated[list[str] | None, Parameter(name="--terrain-key", json_list=False, help=_TERRAIN_KEY_HELP)]
 Layer = Annotated[str | None, Parameter(name=("--layer", "--sheet"), help="The part of the site file to read.")]
 
 
@@ -35,11 +37,25 @@ def init(
     columns: Columns = None,
     crs: Annotated[str | None, Parameter(help="The site file's coordinate system, like EPSG:32611.")] = None,
     layer: Layer = None,
+    terrain: Annotated[Path | None, Parameter(help="A raster of the ground: GeoTIFF, .hgt or ESRI ASCII.")] = None,
+    terrain_keys: TerrainKeys = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> int:
     """Write a commented scenario that plans as it stands."""
-    scenario = fedflight.init(kind, file, sites, columns=_by_key(columns or []), crs=crs, layer=layer, force=force)
+    raster = {key.removeprefix("terrain."): value for key, value in options.overrides_from(terrain_keys).items()}
+    if raster and not terrain:
+        raise InputError("--terrain-key says how to read a raster. Name one with --terrain.")
+    scenario = fedflight.init(
+        kind,
+        file,
+        sites,
+        columns=_by_key(columns or []),
+        crs=crs,
+        layer=layer,
+        terrain=terrain and {"file": terrain, **raster},
+        force=force,
+    )
     counts = {name: len(getattr(scenario, name)) for name in ("devices", "uavs", "targets") if hasattr(scenario, name)}
     counts["rounds"] = scenario.mission.rounds
     contents = ", ".join(f"{name}: {count}" for name, count in counts.items())

@@ -57,11 +57,14 @@ _WIDER = (_Trial(8000), _Trial(8000, 2), _Trial(_RANGE_M / 2, 8))
 
 @dataclass(frozen=True, eq=False)
 class _Flight:
-    """Where a mission must go. `site` is the rectangle round all its places; at `homes_m` it climbs and descends."""
+    """Where a mission must go. `site` is the rectangle round all its places; at `homes_m` it climbs and descends.
+
+    `bands_m` has the least and the greatest height above the ground at which each UAV may cruise.
+    """
 
     places_m: Array
     homes_m: Array
-    altitudes_m: frozenset[float]
+    bands_m: frozenset[tuple[float, float]]
     margin_m: float
     site: shapely.Geometry
 
@@ -75,15 +78,19 @@ class _Flight:
             altitudes_m, others_m = [scenario.uav.altitude_m], scenario.devices.positions_m
         places_m = np.vstack([homes_m, others_m])
         site = shapely.oriented_envelope(shapely.multipoints(places_m))
-        return cls(places_m, homes_m, frozenset(altitudes_m), scenario.airspace.margin_m, site)
+        bands_m = {(altitude_m, altitude_m) for altitude_m in altitudes_m}
+        if terrain := getattr(scenario, "terrain", None):
+            bands_m = {(terrain.clearance_m, scenario.airspace.ceiling_m or math.inf)}
+        return cls(places_m, homes_m, frozenset(bands_m), scenario.airspace.margin_m, site)
 
     def meets(self, area: Area) -> bool:
         """Whether the flight comes to the area's heights: at its altitude, or on its way up or down."""
         low_m, high_m = area.floor_m - _VERTICAL_CLEARANCE_M, area.ceiling_m + _VERTICAL_CLEARANCE_M
-        if any(low_m < altitude_m < high_m for altitude_m in self.altitudes_m):
+        if any(low_m < top_m and bottom_m < high_m for bottom_m, top_m in self.bands_m):
             return True
         near_m = _outer_radius_m(area) + self.margin_m + _VERTICAL_CLEARANCE_M
-        return low_m < max(self.altitudes_m) and area.shape.dwithin(shapely.multipoints(self.homes_m), near_m)
+        highest_m = max(top_m for _, top_m in self.bands_m)
+        return low_m < highest_m and area.shape.dwithin(shapely.multipoints(self.homes_m), near_m)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +149,7 @@ def _read_files(scenario: AnyScenario, flight: _Flight, no_fly_file: Any, fence_
     for key, written in named:
         if written is not None:
             with blaming(f"airspace.{key}"):
-                source = ZoneSource.of(written)
+                source = _over_the_terrain(ZoneSource.of(written), scenario)
             file = read_areas(source, scenario.mission.origin, range_m, as_fence=key == "fence_file", before=before)
             # A ground station's file has both kinds, so it may well be named twice.
             seen = {(area.shape, area.radius_m) for other in files if other.source == source for area in other.areas}
@@ -150,6 +157,13 @@ def _read_files(scenario: AnyScenario, flight: _Flight, no_fly_file: Any, fence_
             files.append(replace(file, areas=fresh))
             before += len(file.areas) + file.far
     return files
+
+
+def _over_the_terrain(source: ZoneSource, scenario: AnyScenario) -> ZoneSource:
+    """A flight keeps to the patch, so floors above the sea are judged from its highest ground."""
+    if not (terrain := getattr(scenario, "terrain", None)):
+        return source
+    return source.model_copy(update={"ground_m": max(terrain.highest_m, source.ground_m or 0.0)})
 
 
 def _with_files(table: Document, files: list[AreaFile], scenario: AnyScenario, flight: _Flight) -> Document:

@@ -15,7 +15,7 @@ _STOCK = stock_autopilot("ardupilot")
 # An autopilot cuts corners by up to its waypoint radius. Export keeps the flight 2 m from every zone, and 1 m is spare.
 _MARGIN_OVER_RADIUS_M = 3.0
 # The most that the EU's open category allows, and just under the 400 ft of the FAA's Part 107.
-USUAL_CEILING_M = 120.0
+_CEILING = "120 m"
 # Plans stored with a hover time and no rated battery were scored with these multiples of the hover power.
 _STORED_POWERS = {"cruise_power": 506 / 477, "climb_power": CLIMB_OVER_HOVER, "descent_power": DESCENT_OVER_HOVER}
 
@@ -51,8 +51,9 @@ def with_flight_defaults(document: Document, *, is_stored: bool) -> Document:
         mission = {"takeoff_and_landing": True, **mission}
     if (is_real or is_on_the_map) and not is_stored:
         airspace = {"margin": f"{_widest_radius_m(drone) + _MARGIN_OVER_RADIUS_M:g} m", **airspace}
-    if is_on_the_map and not is_stored:
-        airspace = {"ceiling": f"{USUAL_CEILING_M:g} m", **airspace}
+    gets_a_raster = isinstance(document.get("terrain"), dict) and "file" in document["terrain"]
+    if is_on_the_map and (gets_a_raster or not is_stored):
+        airspace = {"ceiling": _CEILING, **airspace}
     return document | {"mission": mission, name: drone, "airspace": airspace}
 
 
@@ -79,6 +80,14 @@ def _stated(table: Any, key: str, dimension: units.Dimension) -> float:
         if isinstance(table, dict) and key in table:
             return units.parse_quantity(table[key], dimension)
     return 0.0
+
+
+def without_idle_ceiling(stored: Document) -> Document:
+    """A valid scenario, less the usual ceiling where that limits nothing: on flat ground the altitude is fixed."""
+    airspace = stored["airspace"]
+    if "terrain" in stored or airspace.get("ceiling") != _CEILING:
+        return stored
+    return stored | {"airspace": {key: value for key, value in airspace.items() if key != "ceiling"}}
 
 
 def keep_stored_powers(stored: Document) -> Document:

@@ -21,7 +21,7 @@ from fedflight._physics.terrain import MAX_PATCH_CELLS, Ground, Patch, quadratic
 AnyScenario = FlyingServerScenario | FleetScenario
 
 # Room round the site, to stop beside a device and to go round a hill or a zone.
-_LEAST_ROOM_M, _ROOM_OVER_WIDTH = 500.0, 0.3
+_LEAST_ROOM_M, _ROOM_OVER_WIDTH = 500.0, 0.5
 _FIT_POINTS = 9
 _STRIP_CELLS = 1_000_000
 _MOST_CELLS_READ = 2_000_000_000
@@ -44,18 +44,23 @@ def with_terrain_read(scenario: AnyScenario, table: Mapping[str, Any]) -> AnySce
             "terrain.file needs a scenario that is on the map, and this one is in plain metres. "
             "Give its places as lat and lon, or set mission.origin = { lat = ..., lon = ... }."
         )
-    places_m = scenario.places_m
-    degrees = to_degrees(np.array(list(places_m.values())), origin)
+    names, places_m = list(scenario.places_m), np.array(list(scenario.places_m.values()))
+    degrees = to_degrees(places_m, origin)
     with open_raster(source, degrees[0]) as raster:
-        _require_on(raster, list(places_m), degrees)
-        patch, stride = read_patch(raster, origin, _box_m(scenario))
+        require_on(raster, names, degrees)
+        patch, stride = read_patch(raster, origin, box_round_m(places_m, scenario.airspace.margin_m))
+    if "patch" in table and scenario.airspace.cleared:
+        raise InputError(
+            "airspace.cleared has zones that were judged against the ground that was read before. "
+            "Change terrain.file in the scenario that names the file of zones."
+        )
     terrain = {key: table[key] for key in ("clearance",) if key in table} | {"patch": patch.to_document()}
     grounded = type(scenario).from_document(scenario.to_document() | {"terrain": terrain})
     tell(source.path, _summary(raster, patch, stride), raster.remarks + _remarks(patch, stride))
     return grounded
 
 
-def _require_on(raster: Raster, names: list[str], degrees: Array) -> None:
+def require_on(raster: Raster, names: list[str], degrees: Array) -> None:
     if (outside := np.flatnonzero(~raster.holds(degrees))).size:
         (lat, lon), others = degrees[outside[0]], f", with {outside.size - 1} more," * (outside.size > 1)
         raise InputError(
@@ -65,11 +70,10 @@ def _require_on(raster: Raster, names: list[str], degrees: Array) -> None:
         )
 
 
-def _box_m(scenario: AnyScenario) -> Array:
-    """The corners of the ground that a flight may need: round the places and the zones among them, within the fence."""
-    places_m, airspace = np.array(list(scenario.places_m.values())), scenario.airspace
+def box_round_m(places_m: Array, margin_m: float = 0.0) -> Array:
+    """The corners of the ground that a flight among (n, 2) places may need."""
     low_m, high_m = places_m.min(axis=0), places_m.max(axis=0)
-    room_m = max(_LEAST_ROOM_M, _ROOM_OVER_WIDTH * max(high_m - low_m)) + airspace.margin_m
+    room_m = max(_LEAST_ROOM_M, _ROOM_OVER_WIDTH * max(high_m - low_m)) + margin_m
     return np.array([low_m - room_m, high_m + room_m])
 
 

@@ -37,6 +37,7 @@ from fedflight._physics.autopilot import AutopilotChoice, real_autopilot
 from fedflight._physics.propulsion import PropulsionChoice, require_charge, require_flyable
 from fedflight._physics.radar import Radar
 from fedflight._physics.radio import RadioTable
+from fedflight._physics.terrain import Terrain, require_altitude
 
 DEFAULT_RESERVE = 0.2
 MAX_STEPS = 10_000
@@ -168,6 +169,16 @@ class FleetScenario(Scenario):
             require_per_round(f"{prefix}.samples", settings.samples, mission.rounds)
         if any(map(real_autopilot, self.uavs.each("autopilot"))):
             self._require_pads_apart()
+        return self
+
+    @model_validator(mode="after")
+    def _fits_the_ground(self) -> Self:
+        terrain: Terrain | None = getattr(self, "terrain", None)
+        for number, (uav, altitude_m) in enumerate(zip(self.uavs.sites, self.uavs.each("altitude_m"), strict=True)):
+            owner = f"uavs.sites.{number}" if uav.altitude_m else "uavs"
+            require_altitude(f"{owner}.altitude", altitude_m, terrain, self.airspace.ceiling_m)
+        if terrain:
+            terrain.require_known(self.places_m, self.mission.origin)
         return self
 
     def _require_pads_apart(self) -> None:

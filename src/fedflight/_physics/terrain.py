@@ -76,6 +76,11 @@ class Terrain(Table):
         """The ground as seen from a home, which must be on known ground."""
         return Ground(self.patch, float(Ground(self.patch).height_m(home_m)))
 
+    @property
+    def highest_m(self) -> float:
+        """How far above the sea the known ground may reach."""
+        return Ground(self.patch).span_m[1] + self.patch.error_m
+
     def require_known(self, places_m: Mapping[str, Array], origin: Origin | None) -> None:
         """Refuse the first of the places, which are listed by their keys, that is not on known ground."""
         ground, points_m = Ground(self.patch), np.array(list(places_m.values()))

@@ -39,11 +39,13 @@ class Unit:
     """One call, `function(**inputs)`, whose result is plain data or NumPy arrays and depends on nothing else.
 
     A new release runs it again, unless it has a `lasting_name`, which then stands for the function in its key.
+    `keyed_as` stands in the key for inputs of the same names, and leaves out what has no bearing on the result.
     """
 
     function: Callable[..., Any]
     inputs: Mapping[str, Any] = field(default_factory=dict)
     lasting_name: str | None = None
+    keyed_as: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def shared(self) -> dict[str, Shared]:
@@ -57,7 +59,7 @@ class Unit:
     def key(self) -> str:
         digests = sorted((name, shared.digest) for name, shared in self.shared.items())
         code = (self.lasting_name,) if self.lasting_name else (VERSION, self.function)
-        return Fingerprint((*code, sorted(self.plain.items()), digests)).digest[:32]
+        return Fingerprint((*code, sorted({**self.plain, **self.keyed_as}.items()), digests)).digest[:32]
 
 
 @dataclass(frozen=True)

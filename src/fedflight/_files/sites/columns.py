@@ -66,6 +66,8 @@ _UNIT_WORDS = dict.fromkeys(("metres", "meters"), "m") | {"feet": "ft", "mps": "
 _UNITS = {unit.lower() for dimension in units.DIMENSIONS for unit in (*dimension.scales, *dimension.decibels)}
 _TEXT_KEYS = ("modality", "propulsion")
 _DBF_NAME_LENGTH = 10
+# "Height" alone is as likely to be the ground's, a crop's or a building's.
+_HEADERS = {"height": ["antennaheight", "antennaheightagl", "antennaheightaboveground", "antheight", "antennahe"]}
 
 
 @lru_cache(maxsize=4096)
@@ -250,7 +252,7 @@ def read_ids(table: TextTable, column: int | None, *, may_repeat: bool, number_a
 def override_columns(table: TextTable, site_type: type[Site], chosen: Mapping[str, str]) -> dict[str, int]:
     keys = override_keys(site_type)
     # A shapefile cuts its columns' names short.
-    names = {key: [squeezed(key), squeezed(key[:_DBF_NAME_LENGTH])] for key in keys}
+    names = {key: _HEADERS.get(key) or [squeezed(key), squeezed(key[:_DBF_NAME_LENGTH])] for key in keys}
     found = {key: find_column(table.header, key, names[key], chosen) for key in keys}
     columns = {key: column for key, column in found.items() if column is not None}
     _refuse_misspelt(table, [key for key in keys if key not in columns and key not in chosen], set(columns.values()))
@@ -295,7 +297,7 @@ def _check(site_type: type[Site], key: str, value: str | float, where: str) -> N
 
 def _refuse_misspelt(table: TextTable, absent: list[str], used: set[int]) -> None:
     """Other columns are ignored, so a slip in a header would silently leave every site at the default."""
-    keys = {squeezed(key): key for key in absent}
+    keys = {_HEADERS.get(key, [squeezed(key)])[0]: key for key in absent}
     for column, header in enumerate(table.header):
         name, unit = name_and_unit(header)
         if unit and column not in used and (close := get_close_matches(name, keys, n=1, cutoff=0.85)):

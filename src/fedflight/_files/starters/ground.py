@@ -1,16 +1,21 @@
 """The site that a starter is fitted to, and how places on it are written."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from fedflight._core.arrays import Array
+from fedflight._core.arrays import Array, BoolArray
 from fedflight._core.places import Origin
 from fedflight._core.schema import Document
 from fedflight._files.places import in_metres
 
 _HOME_SETBACK_M = 40.0
+# A fleet's pads stand in a line this long, south of home.
+_PADS_M = 60.0
+_MOST_SITES_TRIED = 500
 _FENCE_SETBACK_M = 150.0
 _MADE_UP_CENTRE = Origin(lat=46.95, lon=7.05)
 _MADE_UP_SITES = 12
@@ -18,10 +23,11 @@ _MADE_UP_SITES = 12
 
 @dataclass(frozen=True, eq=False)
 class Ground:
-    """`origin` is None for a site in plain metres."""
+    """`origin` is None for a site in plain metres. `is_open` says of (..., 2) points whether a UAV may stand there."""
 
     positions_m: Array
     origin: Origin | None
+    is_open: Callable[[Array], BoolArray] | None = None
 
     @classmethod
     def of(cls, sites: list[Document]) -> Self:
@@ -37,9 +43,21 @@ class Ground:
         angle, radius_m = turn * np.pi * (3 - np.sqrt(5)), 450 * np.sqrt((turn + 1) / _MADE_UP_SITES)
         return cls(np.column_stack([radius_m * np.cos(angle), 0.7 * radius_m * np.sin(angle)]), _MADE_UP_CENTRE)
 
-    @property
+    @cached_property
     def home_m(self) -> Array:
-        return self.positions_m[np.argmin(self.positions_m[:, 1])] - (0, _HOME_SETBACK_M)
+        """South of the southernmost site or, where that is not open, as near to it as the pads have room."""
+        sites_m = self.positions_m[np.argsort(self.positions_m[:, 1], kind="stable")]
+        if self.is_open is None:
+            return sites_m[0] - (0, _HOME_SETBACK_M)
+        angles = np.radians([0, 45, -45, 90, -90, 135, -135, 180])
+        shares = np.linspace(0, 1, 9)[:, None, None]
+        for pads_m in (_PADS_M, 0.0):
+            for site_m in sites_m[:: 1 + len(sites_m) // _MOST_SITES_TRIED]:
+                homes_m = site_m - _HOME_SETBACK_M * np.c_[np.sin(angles), np.cos(angles)]
+                way_m = homes_m + shares[:-2] * (site_m - homes_m)
+                if (fits := self.is_open(np.vstack([way_m, homes_m - shares * (0, pads_m)])).all(axis=0)).any():
+                    return homes_m[fits.argmax()]
+        return sites_m[0]
 
     @property
     def span_m(self) -> float:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import tomli_w
 
 from fedflight._core.errors import InputError, blaming, did_you_mean
+from fedflight._core.schema import Document
 from fedflight._files.places import SITE_TYPES
 from fedflight._files.sites.reader import read_sites
 from fedflight._files.sites.source import Source
@@ -16,6 +17,8 @@ from fedflight._files.starters.ground import Ground, inline_sites
 from fedflight._files.starters.sizing import size_fleet, size_flying_server
 
 _KINDS = {"flying-server": ("devices", size_flying_server), "fleet": ("targets", size_fleet)}
+_CLEARANCE = 'clearance = "20 m"  # It must cover trees, wires and the errors of the raster.'
+_NO_TERRAIN = f'# [terrain]  # Without a raster, the ground is taken as flat.\n# file = "ground.tif"\n# {_CLEARANCE}'
 
 
 class Starter(NamedTuple):
@@ -25,29 +28,47 @@ class Starter(NamedTuple):
     batteries: float
 
 
-def starter_for(kind: str, source: Source | None, folder: Path) -> Starter:
-    """A scenario to be saved in `folder`, over the sites of `source` or over made-up ones."""
+def starter_for(kind: str, source: Source | None, folder: Path, terrain: Document | None = None) -> Starter:
+    """A scenario to be saved in `folder`, over the sites of `source` or over made-up ones.
+
+    `terrain` has the keys that read a raster.
+    """
     if kind not in _KINDS:
         raise InputError(f'"{kind}" is not a kind of mission. {did_you_mean(kind, _KINDS)}')
     table, size = _KINDS[kind]
     if source is None:
         ground = Ground.made_up()
-        places = inline_sites([ground.place(position_m) for position_m in ground.positions_m])
-        sites = f'# These places are made up. For your own, put file = "sites.csv" in the place of sites.\n{places}'
     else:
         listed = read_sites(source, SITE_TYPES[table])
         with blaming(source.path):
             ground = Ground.of(listed)
-        sites = _reference(source, folder)
+    relief = _NO_TERRAIN
+    if terrain is not None:
+        from fedflight._files.starters.relief import RasterSource, on_raster  # Rasterio is slow to import.
+
+        with blaming("terrain"):
+            raster = RasterSource.from_document(terrain)
+        ground = on_raster(ground, raster, is_made_up=source is None)
+        keys = tomli_w.dumps(terrain | {"file": _relative(raster.path, folder)})
+        relief = f"[terrain]  # Altitudes are above this ground.\n{keys}{_CLEARANCE}"
+    sites = _made_up_sites(ground) if source is None else _reference(source, folder)
     template = Template(files(__package__).joinpath(f"{kind}.toml").read_text(encoding="utf-8"))
     figures, batteries = size(ground)
-    return Starter(template.substitute(figures, sites=sites, **ground.airspace_example()), batteries)
+    return Starter(template.substitute(figures, sites=sites, terrain=relief, **ground.airspace_example()), batteries)
+
+
+def _made_up_sites(ground: Ground) -> str:
+    places = inline_sites([ground.place(position_m) for position_m in ground.positions_m])
+    return f'# These places are made up. For your own, put file = "sites.csv" in the place of sites.\n{places}'
+
+
+def _relative(file: Path, folder: Path) -> str:
+    path = file.parent.resolve() / file.name
+    return Path(os.path.relpath(path, folder.resolve()) if path.drive == folder.resolve().drive else path).as_posix()
 
 
 def _reference(source: Source, folder: Path) -> str:
-    path = source.path.parent.resolve() / source.path.name
-    relative = os.path.relpath(path, folder.resolve()) if path.drive == folder.resolve().drive else path
-    keys = source.to_document() | {"file": Path(relative).as_posix()}
+    keys = source.to_document() | {"file": _relative(source.path, folder)}
     lines = [tomli_w.dumps({key: value}) for key, value in keys.items() if key != "columns"]
     lines += [f"columns.{tomli_w.dumps({key: header})}" for key, header in source.columns.items()]
     return "".join(lines).rstrip()

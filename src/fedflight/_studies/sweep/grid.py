@@ -58,7 +58,8 @@ class Grid:
         _, document, random_sites = self._last
         placed = random_sites.placed_in(document, seed)
         if self._loaded is None or self._loaded[0] != placed:  # A national file of zones takes a second to read.
-            self._loaded = placed, load_scenario(placed, model=self._model)
+            raw = RawScenario(placed, Path(), is_stored=self._bases[point[-1]].is_stored)
+            self._loaded = placed, load_scenario(raw, model=self._model)
         return self._loaded[1]
 
     def samples(self) -> Iterator[Scenario]:

@@ -13,6 +13,7 @@ from fedflight._core.schema import Document
 from fedflight._core.search import bound_under, relative_gap
 from fedflight._core.storage import StrPath
 from fedflight._core.training_settings import DATA_KEYS
+from fedflight._files.drones import without_idle_ceiling
 from fedflight._files.overrides import Overrides, apply_overrides
 from fedflight._files.plan_file import write_plan
 from fedflight._files.scenario_file import read_toml, require_format, validate_scenario
@@ -98,8 +99,9 @@ class Study:
             "keep_plan": settings.keep_plans,
             **(self._training.of(scenario) if self._training else {}),
         }
+        keyed_as = {"scenario": without_idle_ceiling(inputs["scenario"])}
         return {
-            name: Unit(run_trial, inputs | {"method": method}, lasting_name=_LASTING_NAMES.get(method, "trial"))
+            name: Unit(run_trial, inputs | {"method": method}, _LASTING_NAMES.get(method, "trial"), keyed_as)
             for name, method in self.methods.items()
         }
 
