@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pyproj
@@ -28,7 +28,6 @@ _DRIVERS = {
     **dict.fromkeys((".hgt", ".hgt.zip"), "SRTMHGT"),
     **dict.fromkeys((".asc", ".txt"), "AAIGrid"),
 }
-_SIDECARS = (".prj", ".tfw", ".tifw", ".wld", ".aux.xml")
 _MAX_BYTES = 10**13
 _CACHE_BYTES = 32 * 2**20
 
@@ -41,6 +40,8 @@ _UNITS_M = {
 _STATE_THE_UNIT = 'Set terrain.unit = "ft" or "m".'
 # The Dead Sea's shore and Everest, with room for any datum.
 _LOWEST_M, _HIGHEST_M = -500.0, 9000.0
+# Programs round a mark such as -3.4e38 each in their own way.
+_VAST = 1e30
 _LEAST_WALL_M, _WALL_OVER_STEP = 3.0, 4.0
 _PROBED_ROWS = 8
 
@@ -87,25 +88,27 @@ def open_raster(source: RasterSource, near: Array | None = None) -> Iterator["Ra
         if driver is None:
             raise InputError(f"this type of file cannot be read. Convert it, as QGIS can, to: {', '.join(_DRIVERS)}.")
         try:
-            with rasterio.open(path.name, driver=driver, opener=_OwnFiles(path)) as dataset:
-                yield Raster(dataset, source, near)
+            with _opened(path.absolute(), driver) as (described, alone):
+                yield Raster(described, alone, source, near)
         except (RasterioError, CRSError):
             naming = " A tile must keep its name, like N43E007.hgt." * (driver == "SRTMHGT")
             raise InputError(f"this is damaged, or not what its suffix says. Export it again.{naming}") from None
 
 
-class _OwnFiles:
-    """All that GDAL may open: the raster, and the files beside it that place it on the map."""
+@contextmanager
+def _opened(path: Path, driver: str) -> Iterator[tuple[Any, Any]]:
+    """The raster twice: with the files beside it, which may place it on the map, and alone, for its cells.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def __call__(self, name: str, mode: str = "rb") -> IO[bytes]:
-        file = self._path.with_name(Path(name).name or "none")
-        is_sidecar = file.name.startswith(self._path.stem) and file.name.lower().endswith(_SIDECARS)
-        if "r" not in mode or not (file == self._path or (is_sidecar and file.is_file())):
-            raise FileNotFoundError(name)
-        return file.open("rb")
+    GDAL opens a mask, an overview or an .aux file with any driver. It looks for the first two once cells are read.
+    """
+    has_aux = any(Path(f"{base}.{end}").exists() for base in (path, path.with_suffix("")) for end in ("aux", "AUX"))
+    with rasterio.Env(GDAL_PAM_ENABLED=not has_aux), rasterio.open(path, driver=driver) as described:
+        _ = described.meta, described.units, described.scales, described.offsets  # GDAL reads these when first asked.
+        with (
+            rasterio.Env(GDAL_PAM_ENABLED=False, GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"),
+            rasterio.open(path, driver=driver) as alone,
+        ):
+            yield described, alone
 
 
 @contextmanager
@@ -114,7 +117,7 @@ def _offline() -> Iterator[None]:
     was_online = pyproj.network.is_network_enabled()
     pyproj.network.set_network_enabled(False)
     try:
-        with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
+        with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
             yield
     finally:
         pyproj.network.set_network_enabled(was_online)
@@ -126,8 +129,8 @@ class Raster:
     `remarks` has what was assumed in reading it.
     """
 
-    def __init__(self, dataset: Any, source: RasterSource, near: Array | None) -> None:
-        self._dataset, self._source, self._band = dataset, source, source.band - 1
+    def __init__(self, dataset: Any, alone: Any, source: RasterSource, near: Array | None) -> None:
+        self._dataset, self._alone, self._source, self._band = dataset, alone, source, source.band - 1
         self.shape = np.array(dataset.shape)
         self.remarks: list[str] = []
         self._require_elevations()
@@ -198,17 +201,17 @@ class Raster:
         return heights_m
 
     def _values(self, rows: range, columns: range) -> Any:
-        return self._dataset.read(self._band + 1, window=((rows.start, rows.stop), (columns.start, columns.stop)))
+        return self._alone.read(self._band + 1, window=((rows.start, rows.stop), (columns.start, columns.stop)))
 
     def _read_m(self, rows: range, columns: range) -> Array:
         dataset, band, values = self._dataset, self._band, self._values(rows, columns)
         is_gap = np.isinf(values)
-        if MaskFlags.all_valid not in dataset.mask_flag_enums[band]:
+        if MaskFlags.per_dataset in self._alone.mask_flag_enums[band]:
             window = (rows.start, rows.stop), (columns.start, columns.stop)
-            is_gap |= dataset.read_masks(band + 1, window=window) == 0
+            is_gap |= self._alone.read_masks(band + 1, window=window) == 0
         with np.errstate(over="ignore", invalid="ignore"):
-            for nodata in self._source.nodata or ():
-                is_gap |= values == nodata
+            for nodata in {dataset.nodatavals[band], *(self._source.nodata or ())} - {None}:
+                is_gap |= values == nodata if abs(nodata) < _VAST else np.abs(values) >= _VAST
             heights_m = values.astype(np.float32, copy=False)
             heights_m[is_gap] = np.nan
             heights_m *= dataset.scales[band] * self.unit_m
@@ -246,7 +249,7 @@ class Raster:
         dataset = self._dataset
         if self._band >= dataset.count:
             raise InputError(f"terrain.band = {self._band + 1}, and the file has {dataset.count}. Lower it.")
-        if "OVERVIEW_FILE" in map(str.upper, dataset.tags(ns="OVERVIEWS")):
+        if "OVERVIEW_FILE" in map(str.upper, self._alone.tags(ns="OVERVIEWS")):
             raise InputError("this names another file for its overviews, and none is opened. Export it without them.")
         if dataset.transform.is_identity or dataset.transform.is_degenerate:
             raise InputError("this does not say where its cells lie. Export it as a GeoTIFF with coordinates.")
