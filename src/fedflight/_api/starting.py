@@ -11,7 +11,7 @@ from fedflight._core.scenario import Scenario
 from fedflight._core.storage import StrPath, write_text
 from fedflight._export.spot_heights import rising_ground
 from fedflight._files.scenario_file import RawScenario
-from fedflight._files.sites.source import Source
+from fedflight._files.sites.source import Source, ZoneSource
 from fedflight._files.starters.starter import starter_for
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._missions.loading import load_scenario
@@ -35,6 +35,7 @@ def init(
     crs: str | None = None,
     layer: str | None = None,
     terrain: StrPath | Mapping[str, Any] | None = None,
+    boundary: StrPath | None = None,
     force: bool = False,
 ) -> Scenario:
     """Write a commented scenario that plans as it stands, and return it.
@@ -42,44 +43,52 @@ def init(
     `kind` is "flying-server" or "fleet". `sites` is a file of devices or targets; `columns`, `crs` and `layer` say
     how to read it where that is ambiguous. A file at `output` that says something else is kept, unless `force`.
     `terrain` is a raster of the ground, or the keys that read one, like `{"file": "dem.asc", "crs": "EPSG:4326"}`.
+    `boundary` is a file with the outline to fly in. It becomes the fence, and home is put inside it.
     If one battery does not serve the site, the file is still written, and the logger "fedflight" warns of it.
     """
     path = Path(output)
     if sites is None and (columns or crs or layer):
         raise InputError("Columns, a CRS and a layer describe a site file. Name one with --sites.")
+    if sites is None and boundary is not None:
+        raise InputError("A boundary needs the sites that it goes round. Name their file with --sites.")
+    with blaming("boundary"):
+        fence = None if boundary is None else ZoneSource.of(str(boundary))
     options = {"columns": dict(columns or {}), "crs": crs, "layer": layer}
     source = None if sites is None else Source.from_document({"file": str(sites), **options})
     raster = None if terrain is None else dict(terrain) if isinstance(terrain, Mapping) else {"file": terrain}
     if raster and "file" in raster:
         raster["file"] = str(raster["file"])
     with writing(path, force) as outputs:
-        text, batteries = starter_for(kind.strip().lower(), source, path.parent, raster)
+        text, batteries = starter_for(kind.strip().lower(), source, path.parent, raster, fence)
         with blaming(sites) if sites else nullcontext():
             scenario = load_scenario(RawScenario(tomllib.loads(text), path.parent.resolve()))
-        if source and path.exists() and path.samefile(source.path):
-            raise InputError(f"{path}: this is the site file, which the scenario needs. Name another file.")
+        for name, needed in (("site file", source), ("boundary", fence)):
+            if needed and path.exists() and path.samefile(needed.path):
+                raise InputError(f"{path}: this is the {name}, which the scenario needs. Name another file.")
         unedited = Format("this starter, so it may hold your edits", lambda old: old.read_bytes() == text.encode())
         outputs.claim(path, unedited)
         write_text(path, text)
-        outputs.warnings += _warnings(scenario, batteries)
+        outputs.warnings += _warnings(scenario, batteries, is_fenced=fence is not None)
         if fault := rising_ground(scenario):
             outputs.warnings.append(f"No mission can be exported yet: {fault}")
     return scenario
 
 
-def _warnings(scenario: Scenario, batteries: float) -> list[str]:
+def _warnings(scenario: Scenario, batteries: float, *, is_fenced: bool) -> list[str]:
     """What to say if the starter does not serve its site. `batteries` is what a simple plan would take."""
     way_out = _WAYS_OUT[scenario.kind]
     if batteries >= _HOPELESS:
         return [f"One battery cannot serve this site: a simple plan would take about {batteries:.0f}. {way_out}"]
     fits = batteries <= _SURELY_FITS
-    if fits and not _has_devices_of_their_own(scenario):
+    if fits and not is_fenced and not _has_devices_of_their_own(scenario):
         return []
     from fedflight._missions.solve import solve  # Numba is slow to import, and most sites do not need it.
 
     try:
         solve(scenario, gap=1)
     except (Infeasible, NoPlanFound) as refusal:
+        if is_fenced:
+            return [f"Inside its boundary, this starter needs changes, which `fedflight plan` names. {refusal}"]
         if fits:
             return [f"The site file's devices need changes to this starter, which `fedflight plan` names. {refusal}"]
         if isinstance(refusal, Infeasible):

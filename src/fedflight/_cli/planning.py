@@ -39,6 +39,7 @@ def init(
     layer: Layer = None,
     terrain: Annotated[Path | None, Parameter(help="A raster of the ground: GeoTIFF, .hgt or ESRI ASCII.")] = None,
     terrain_keys: TerrainKeys = None,
+    boundary: Annotated[Path | None, Parameter(help="A GIS or fence file with the outline to fly in.")] = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> int:
@@ -54,6 +55,7 @@ def init(
         crs=crs,
         layer=layer,
         terrain=terrain and {"file": terrain, **raster},
+        boundary=boundary,
         force=force,
     )
     counts = {name: len(getattr(scenario, name)) for name in ("devices", "uavs", "targets") if hasattr(scenario, name)}

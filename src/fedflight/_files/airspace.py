@@ -216,8 +216,8 @@ def _fences(files: list[AreaFile], airspace: AirspaceTable) -> list[Area]:
     return fences
 
 
-def inside_of(fence: Area) -> shapely.Geometry:
-    return fence.shape.buffer(fence.radius_m, INNER_CIRCLE_CORNERS // 4) if fence.radius_m else fence.shape
+def inside_of(area: Area) -> shapely.Geometry:
+    return area.shape.buffer(area.radius_m, INNER_CIRCLE_CORNERS // 4) if area.radius_m else area.shape
 
 
 def _common_part(fences: list[Area], flight: _Flight) -> tuple[shapely.Polygon | None, list[Area]]:

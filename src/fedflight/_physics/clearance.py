@@ -62,6 +62,12 @@ def trespass_m(airspace: AirspaceTable, starts_m: Array, ends_m: Array) -> dict[
     return strays
 
 
+def edges_of_sight_m(airspace: AirspaceTable) -> list[Array]:
+    """The rings round each piece of what is in sight, and round each hole in it."""
+    rings = shapely.get_rings(shapely.get_parts(_enclosures(airspace)[OUT_OF_SIGHT]))
+    return [shapely.get_coordinates(ring) for ring in rings]
+
+
 def known_area(airspace: AirspaceTable) -> shapely.Geometry:
     """The area in which no zone of a file was left out, for an airspace that has an `extent`."""
     return shapely.Polygon([corner.position_m for corner in airspace.extent or ()])

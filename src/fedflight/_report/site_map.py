@@ -75,8 +75,11 @@ def _draw_airspace(axes: Axes, timeline: Timeline) -> None:
         axes.fill(*zone.corners_m.T, color=charts.RED, alpha=0.3, linewidth=0, label="no-fly zone", zorder=2)
     if fence := timeline.airspace.boundary:
         axes.fill(*fence.corners_m.T, fill=False, edgecolor=charts.RED, linestyle="--", label="fence")
-    for disc in timeline.airspace.in_sight:
-        axes.fill(*disc.corners_m.T, fill=False, edgecolor=charts.RED, linestyle=":", label="range of sight")
+    if timeline.airspace.sight:
+        from fedflight._physics.clearance import edges_of_sight_m  # Shapely is slow to import.
+
+        for edge_m in edges_of_sight_m(timeline.airspace):
+            axes.fill(*edge_m.T, fill=False, edgecolor=charts.RED, linestyle=":", label="edge of sight")
     # The view follows the mission, and far zones must not shrink it.
     axes.ignore_existing_data_limits = True
 

@@ -1,7 +1,7 @@
 """The site that a starter is fitted to, and how places on it are written."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -12,6 +12,7 @@ from fedflight._core.places import Origin
 from fedflight._core.schema import Document
 from fedflight._files.places import in_metres
 
+PAD_SPACING_M = 15.0
 _HOME_SETBACK_M = 40.0
 # A fleet's pads stand in a line this long, south of home.
 _PADS_M = 60.0
@@ -28,6 +29,8 @@ class Ground:
     positions_m: Array
     origin: Origin | None
     is_open: Callable[[Array], BoolArray] | None = None
+    chosen_home_m: Array | None = None
+    pad_step_m: Array = field(default_factory=lambda: np.array([0, -PAD_SPACING_M]))
 
     @classmethod
     def of(cls, sites: list[Document]) -> Self:
@@ -46,6 +49,8 @@ class Ground:
     @cached_property
     def home_m(self) -> Array:
         """South of the southernmost site or, where that is not open, as near to it as the pads have room."""
+        if self.chosen_home_m is not None:
+            return self.chosen_home_m
         sites_m = self.positions_m[np.argsort(self.positions_m[:, 1], kind="stable")]
         if self.is_open is None:
             return sites_m[0] - (0, _HOME_SETBACK_M)
@@ -72,12 +77,18 @@ class Ground:
         return f"lat = {lat:.6f}{separator}lon = {lon:.6f}"
 
     def airspace_example(self) -> dict[str, str]:
-        """A mast beside the home, clear of every site, and a fence well outside them all."""
+        """A mast beside the home, clear of every site, and a fence and a range of sight well outside them all."""
         west, south = self.positions_m.min(axis=0) - _FENCE_SETBACK_M
         east, north = self.positions_m.max(axis=0) + _FENCE_SETBACK_M
         corners_m = np.array([(west, south), (east, south), (east, north), (west, north)])
         fence = "\n".join(f"#   {{ {self.place(corner_m)} }}," for corner_m in corners_m)
-        return {"mast": self.place(self.home_m - (60, 0)), "fence": fence}
+        sight_m = np.hypot(*(self.positions_m - self.home_m).T).max() + _FENCE_SETBACK_M
+        return {
+            "airspace": "# [airspace]",
+            "mast": self.place(self.home_m - (60, 0)),
+            "sight": f"{round(sight_m, -2):.0f} m",
+            "fence": f"# fence = [\n{fence}\n# ]",
+        }
 
 
 def inline_sites(entries: list[str]) -> str:

@@ -23,7 +23,6 @@ _BROADCAST_DBM, _BROADCAST_REACH_M, _AMPLE_DBM = 20, 530.0, 30
 _LEAST_FLEET_ROUNDS = 5
 _FLEET_SPEED_MPS = 12.0
 _FLEET = (("acc", 60), ("gyro", 70), ("acc", 80), ("gyro", 90))
-_PAD_SPACING_M = 15.0
 _UPLOAD_BITS, _UPLINK_HZ, _SNR_AT_ONE_METRE, _WORK_S = 4.8e6, 1e6, 3.7e6, 5.0
 
 
@@ -46,14 +45,18 @@ def size_flying_server(ground: Ground) -> Sizing:
     return Sizing(figures, duration_s / _ENDURANCE_S)
 
 
+def fleet_size(ground: Ground) -> int:
+    return min(len(_FLEET), len(ground.positions_m))
+
+
 def size_fleet(ground: Ground) -> Sizing:
     """The simple plan: the UAVs take the targets in the order of one tour, and each round waits for the longest leg."""
-    fleet = _FLEET[: len(ground.positions_m)]
+    fleet = _FLEET[: fleet_size(ground)]
     highest_m = fleet[-1][1]
     covering = math.ceil(len(ground.positions_m) / len(fleet))
     rounds = max(covering, _LEAST_FLEET_ROUNDS)
-    # Each pad is south of every lower UAV's, so no way to a target passes where a higher UAV climbs.
-    pads_m = [ground.home_m - (0, number * _PAD_SPACING_M) for number in range(1, len(fleet) + 1)]
+    # Where there is room, each pad is south of every lower UAV's, so no way to a target passes a higher one's climb.
+    pads_m = [ground.home_m + number * ground.pad_step_m for number in range(1, len(fleet) + 1)]
     shares_m = np.array_split(_nearest_first(ground.home_m, ground.positions_m), len(fleet))
     legs_m = np.max(
         [

@@ -12,9 +12,9 @@ from fedflight._core.errors import InputError, blaming, did_you_mean
 from fedflight._core.schema import Document
 from fedflight._files.places import SITE_TYPES
 from fedflight._files.sites.reader import read_sites
-from fedflight._files.sites.source import Source
+from fedflight._files.sites.source import Source, ZoneSource
 from fedflight._files.starters.ground import Ground, inline_sites
-from fedflight._files.starters.sizing import size_fleet, size_flying_server
+from fedflight._files.starters.sizing import fleet_size, size_fleet, size_flying_server
 
 _KINDS = {"flying-server": ("devices", size_flying_server), "fleet": ("targets", size_fleet)}
 _CLEARANCE = 'clearance = "20 m"  # It must cover trees, wires and the errors of the raster.'
@@ -28,10 +28,12 @@ class Starter(NamedTuple):
     batteries: float
 
 
-def starter_for(kind: str, source: Source | None, folder: Path, terrain: Document | None = None) -> Starter:
+def starter_for(
+    kind: str, source: Source | None, folder: Path, terrain: Document | None = None, boundary: ZoneSource | None = None
+) -> Starter:
     """A scenario to be saved in `folder`, over the sites of `source` or over made-up ones.
 
-    `terrain` has the keys that read a raster.
+    `terrain` has the keys that read a raster, and `boundary` becomes the fence.
     """
     if kind not in _KINDS:
         raise InputError(f'"{kind}" is not a kind of mission. {did_you_mean(kind, _KINDS)}')
@@ -51,10 +53,18 @@ def starter_for(kind: str, source: Source | None, folder: Path, terrain: Documen
         ground = on_raster(ground, raster, is_made_up=source is None)
         keys = tomli_w.dumps(terrain | {"file": _relative(raster.path, folder)})
         relief = f"[terrain]  # Altitudes are above this ground.\n{keys}{_CLEARANCE}"
+    airspace = {}
+    if boundary is not None:
+        from fedflight._files.starters.boundary import within_boundary  # Shapely is slow to import.
+
+        ground = within_boundary(ground, boundary, pads=fleet_size(ground) if kind == "fleet" else 0)
+        fence = tomli_w.dumps({"fence_file": _relative(boundary.path, folder)}).rstrip()
+        airspace = {"airspace": "[airspace]", "fence": fence}
     sites = _made_up_sites(ground) if source is None else _reference(source, folder)
     template = Template(files(__package__).joinpath(f"{kind}.toml").read_text(encoding="utf-8"))
     figures, batteries = size(ground)
-    return Starter(template.substitute(figures, sites=sites, terrain=relief, **ground.airspace_example()), batteries)
+    text = template.substitute(figures | ground.airspace_example() | airspace, sites=sites, terrain=relief)
+    return Starter(text, batteries)
 
 
 def _made_up_sites(ground: Ground) -> str:
