@@ -98,6 +98,12 @@ def test_the_default_margin_allows_for_the_corners_that_are_cut():
     assert (wide.uav.autopilot.name, wide.airspace.margin_m) == ("px4", 13)
 
 
+def test_an_autopilot_that_is_named_later_is_not_assumed():
+    placed = small_scenario({"mission.origin": ORIGIN})
+    named = fedflight.load_scenario(placed, {"uav.autopilot.name": "ardupilot"})
+    assert (placed.uav.autopilot.assumed, named.uav.autopilot) == (True, ARDUPILOT)
+
+
 def test_a_table_changes_some_of_an_autopilots_stock_limits():
     tuned = small_scenario({"uav.autopilot": {"name": "ArduPilot", "acceleration": "1.9 m/s2", "jerk": "4 m/s³"}})
     assert tuned.uav.autopilot == ARDUPILOT.model_copy(update={"acceleration_mps2": 1.9, "jerk_mps3": 4})

@@ -11,7 +11,8 @@ from fedflight._core.schema import Document
 Overrides = Mapping[str, Any]
 
 # Giving a table's sites in one of these ways drops those given in the other.
-_ALTERNATIVES = {"file": ("sites",), "sites": ("file", "columns", "crs", "layer", "sheet")}
+# An autopilot that is given a name is not assumed.
+_ALTERNATIVES = {"file": ("sites",), "sites": ("file", "columns", "crs", "layer", "sheet"), "name": ("assumed",)}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
