@@ -290,3 +290,9 @@ def test_the_command_gives_time_energy_and_violations(cli, write, tmp_path):
     assert status == 1 and "Infeasible: 82." in out and "battery energy" in out
     status, _, message = cli(*command[:2])
     assert status == 2 and "--scenario" in message
+
+
+def test_a_list_of_waypoints_is_known_by_its_first_line(write, tmp_path):
+    path = write(UP, OUT, DOWN)
+    (tmp_path / "way.txt").write_bytes(b"\xef\xbb\xbf" + path.read_bytes())
+    assert fedflight.check(tmp_path / "way.txt", scenario()) == fedflight.check(path, scenario())

@@ -55,7 +55,7 @@ def check_mission(path: Path, scenario: Scenario) -> MissionVerdict:
         table = "terrain" if terrain else "airspace"
         raise InputError(f"The scenario's {table} is in plain metres. Put it on the map with mission.origin.")
     with blaming(path):
-        mission = READERS[path.suffix.lower()](text)
+        mission = READERS.get(path.suffix.lower(), read_waypoints)(text)
         if len(mission.items) > MAX_MISSION_ITEMS:
             raise InputError(f"it has {len(mission.items)} items, and the limit is {MAX_MISSION_ITEMS}.")
     home = Origin(lat=mission.home[0], lon=mission.home[1])

@@ -86,6 +86,8 @@ MISSIONS = {
         "a mission that fedflight exported", rb"QGC WPL 110\n(?:(?:\d+\t){4}(?:-?\d+\.\d{8}\t){7}1\n)+\Z"
     ),
 }
+# MAVProxy saves this form under any name, and Mission Planner also as .txt.
+_WAYPOINT_LIST = _starting("a list of waypoints", rb"(?:\xef\xbb\xbf)?\s*QGC WPL")
 _PARAMETERS = _starting("parameters that fedflight exported", rb"# Parameters that fedflight wrote for a mission\n")
 # What goes to a vehicle. A fence file is a .waypoints too.
 FLIGHT_FILES = MISSIONS | {".params": _PARAMETERS, ".param": _PARAMETERS}
@@ -103,7 +105,7 @@ EXPORTS = FLIGHT_FILES | {
 
 def is_mission_file(path: Path) -> bool:
     """Whether a file is for a ground station, whoever wrote it. A plan may have been saved under any name."""
-    return path.suffix.lower() in MISSIONS and not PLAN.describes(path)
+    return not PLAN.describes(path) if path.suffix.lower() in MISSIONS else _WAYPOINT_LIST.describes(path)
 
 
 # These tables give a folder's files by name.
