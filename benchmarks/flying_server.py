@@ -3,8 +3,9 @@
     python benchmarks/flying_server.py [--sites FOLDER] [PATTERN ...]
 
 Each row runs once in a fresh process with the default options. It also shows when the gap first fell under 1%.
-Times are solving times, without Numba's compilation. `--sites` adds each site file in a folder on the energy
-paper's model, with little data and with so much that computation outlasts the legs.
+Times are CPU times, without Numba's compilation. `--sites` adds four rows for each site file in a folder: on the
+energy paper's model, the same with so much data that computation outlasts the legs, the same as ArduPilot flies it,
+and as `init` writes it but with no limit on the battery.
 """
 
 import argparse
@@ -26,7 +27,10 @@ BUNDLED = (
     *("paper-q4", "far-pairs-6", "slow-cpus-6", "clusters-12"),
     *("scattered-30", "tight-mixing-30", "scattered-200", "scattered-1000"),
 )
-COLUMNS = ("Devices", "Rounds", "First plan (s)", "Gap under 1% (s)", "Time (s)", "Gap", "Energy (J)", "Peak (MB)")
+COLUMNS = (
+    *("Devices", "Rounds", "Stops", "Mission (s)", "First plan (s)", "Gap under 1% (s)"),
+    *("Time (s)", "Gap", "Energy (J)", "Peak (MB)"),
+)
 BYTES_IN_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 # Turns a starter into the energy paper's model, with devices that reach about 200 m.
 PAPERS_MODEL = {
@@ -74,20 +78,26 @@ def cases(sites, scratch):
         changes = PAPERS_MODEL | {"mission.rounds": max(20, math.ceil(devices / 4))}
         yield path.stem, starter, changes
         yield f"{path.stem}, 50 Mb", starter, changes | {"learning.min_data": "50 Mb"}
+        yield f"{path.stem}, ArduPilot", starter, changes | {"uav.autopilot": "ardupilot"}
+        yield f"{path.stem}, starter", starter, {"uav.battery": None}
 
 
 def measure(source, overrides):
     # Loads the compiled loops.
     fedflight.plan(sensors(300), gap=1)
+    fedflight.plan(fedflight.load_scenario(sensors(8), {"uav.autopilot": "ardupilot"}), gap=1)
     scenario, seen = fedflight.load_scenario(source, overrides), []
-    started_s = time.perf_counter()
-    result = fedflight.plan(scenario, on_progress=lambda state: seen.append((time.perf_counter() - started_s, state)))
+    started_s = time.process_time()
+    result = fedflight.plan(scenario, on_progress=lambda state: seen.append((time.process_time() - started_s, state)))
+    spent_s, stops_m = time.process_time() - started_s, result.decisions.waypoints_m[1:-1]
     return [
         f"{len(scenario.devices):,}",
-        f"{scenario.mission.rounds:,}",
+        f"{len(stops_m):,}",
+        f"{1 + np.diff(stops_m, axis=0).any(axis=1).sum():,}",
+        f"{result.duration_s:,.0f}",
         next(f"{at_s:.2f}" for at_s, state in seen if np.isfinite(state.objective)),
         next((f"{at_s:.2f}" for at_s, state in seen if state.gap < 0.01), "never"),
-        f"{result.solve_seconds:.2f}",
+        f"{spent_s:.2f}",
         f"{result.gap:.4%}",
         f"{result.objective:,.1f}",
         f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * BYTES_IN_RSS_UNIT / 1e6:.0f}",

@@ -54,10 +54,10 @@ def read(case):
     return tomllib.loads((CASES / case).read_text(encoding="utf-8"))
 
 
-def server(devices, rounds, side_m, closing=None):
+def server(devices, rounds, side_m, closing=None, autopilot="ideal"):
     document, sites_m = read("flying-server/scattered-30.toml"), scattered(devices, side_m, seed=0)
     document["mission"] = {"rounds": rounds, "start": {"x": 0, "y": 0}}
-    document["uav"]["altitude"] = "50 m"
+    document["uav"] |= {"altitude": "50 m", "autopilot": autopilot}
     document["learning"] = {"model_size": "1 Mb", "min_data": "1 Mb"}
     document["devices"] = {"max_power": "-11 dBm", "cpu": "1 GHz", "sites": places(sites_m)}
     if closing:
@@ -81,12 +81,16 @@ def fleet(case, uavs, targets, rounds, closing=None, *, unequal=False):
 
 
 mission_clock = partial(fleet, "mission-clock/ample-20.toml")
-SCENARIOS = {
+SERVERS = {
     "server-houses": partial(server, 30, 30, 1500, houses),
     "server-circles": partial(server, 30, 30, 1500, circles),
     "server-fence": partial(server, 30, 30, 1500, wavy_fence),
     "server-1000-houses": partial(server, 1000, 1000, 3000, houses),
     "server-20000": partial(server, 20_000, 20_000, 10_000),
+}
+SCENARIOS = {
+    **SERVERS,
+    **{f"{name}-ardupilot": partial(made, autopilot="ardupilot") for name, made in SERVERS.items()},
     "fleet-500": partial(mission_clock, 500, 1000, 40),
     "fleet-500-unequal": partial(mission_clock, 500, 1000, 40, unequal=True),
     "fleet-long": partial(mission_clock, 4, 8, 5000),
