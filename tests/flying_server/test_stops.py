@@ -42,6 +42,15 @@ def test_the_demo_shares_four_stops_and_spreads_its_rounds_over_them(orchard):
     assert max(map(len, result.decisions.corners_m)) <= 2  # One for each corner of the zone's side, and no arcs.
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_search_for_stops_that_is_cut_short_still_reaches_every_device(seed):
+    sites = [{"x": x, "y": y} for x, y in np.random.default_rng(seed).uniform(0, 3000, (400, 2)).tolist()]
+    weak = {"devices.sites": sites, "devices.max_power": "-8 dBm", "learning.min_participants": 1}
+    assert fedflight.plan(
+        real(weak | {"mission.rounds": 400, "learning.model_size": "2 Mb"}), time_limit_s=1e-9
+    ).feasible
+
+
 def test_laps_share_the_stop_at_which_one_ends_and_the_next_starts(orchard):
     result = fedflight.plan(fedflight.load_scenario(orchard, {"learning.laps": 2}), gap=0.05)
     assert np.diff(result.decisions.waypoints_m, axis=0).any(axis=1).sum() == 8

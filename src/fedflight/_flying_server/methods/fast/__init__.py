@@ -118,7 +118,9 @@ class LocalSearch:
 
     def polish(self, scored: Scored) -> Scored:
         """Move the stops for as long as that gains much. Only waiting and detours make a second pass worthwhile."""
-        for _ in range(PARAMETERS.most_polishes):
+        for done in range(PARAMETERS.most_polishes):
+            if self._must_stop() and (done or not scored.miss):
+                break
             unit_j = self._unit_j(scored)
             precision_m = float(np.clip(1e-3 * unit_j / self._j_per_m, 1e-6, 1e-3))
             moved = self.score(polished(self._problem, self.tables, self._router, scored.candidate, precision_m))
@@ -140,6 +142,8 @@ class LocalSearch:
         Without `waiting`, the annealer takes hovering to be free. Each change of participants changes how long they
         compute, and the price of that would hide the far smaller one of the radio.
         """
+        if self._must_stop() and not scored.miss:
+            return scored
         annealer, unit_j = self.annealer, self._unit_j(scored)
         if not waiting:
             flying_w = np.linspace(0, self.tables.rules["flight_w"], len(self.tables.waiting_w))

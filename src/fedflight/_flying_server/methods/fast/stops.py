@@ -26,6 +26,8 @@ _MOVE_WORK = 10
 _TEMPERATURES_S, _PENALTIES_SPM = (10.0, 0.1), (0.05, 3.0)
 _ROUND_WORTH_M = 150.0
 _NO_WAY_S = 1e7
+# Polishing mends so many metres out of reach in all. More than that get further stops, under a penalty that pays for any.
+_POLISHED_AWAY_M, _MENDING_SPM, _MENDING_TRIES = 10.0, 1e3, 4
 # A draw picks the first move whose threshold is above it. What is left reverses a stretch.
 _SHIFT, _ADD, _DROP, _JUMP, _REORDER = 0.70, 0.76, 0.84, 0.88, 0.94
 
@@ -70,6 +72,8 @@ def fewest_stops(
         _anneal(tables, tour, part, work // _STAGES)
         if must_stop():
             break
+    if must_stop() or tour.totals["stray_m"] > _POLISHED_AWAY_M:
+        _add_stops_for_strays(tables, tour)
     flown = tour.stops[tour.order[: tour.totals["length"]]]
     return np.column_stack([flown["x"], flown["y"]])
 
@@ -296,14 +300,20 @@ def _cheapest_gap(tour: _Tour, stop: Record, out: int) -> int:
 
 @routine
 def _aim_at_a_device(tour: _Tour, stop: Record) -> None:
-    """Put the stop near a device, by preference one that is out of reach, and toward the stop that it has."""
+    """Put the stop near a device, by preference one that is out of reach."""
     totals = tour.totals
     client = tour.clients[below(totals, len(tour.clients))]
     for _ in range(8):
         other = tour.clients[below(totals, len(tour.clients))]
         if other.stray_m > client.stray_m:
             client = other
-    own = tour.stops[max(client.stop, 0)]
+    _aim_at(tour, stop, client)
+
+
+@routine
+def _aim_at(tour: _Tour, stop: Record, client: Record) -> None:
+    """Put the stop in the device's reach, toward the stop that it has."""
+    totals, own = tour.totals, tour.stops[max(client.stop, 0)]
     share = min(max(tour.reach_m[totals.least, client.radio], 0.0) / (client.away_m + 1e-9), 1.0) * uniform(totals)
     stop.x, stop.y = client.x + share * (own.x - client.x), client.y + share * (own.y - client.y)
 
@@ -324,6 +334,19 @@ def _reverse(tables: Tables, tour: _Tour, first: int, last: int, allowed_s: floa
     while allowed_s >= 0 and first < last:
         order[first], order[last] = order[last], order[first]
         first, last = first + 1, last - 1
+
+
+@kernel
+def _add_stops_for_strays(tables: Tables, tour: _Tour) -> None:
+    """A search that was cut short, or had few moves for each stop, leaves devices out of reach."""
+    totals, miss_m = tour.totals, _miss_m(tour)
+    totals.penalty_spm = _MENDING_SPM
+    for client in tour.clients:
+        for _ in range(_MENDING_TRIES):
+            if client.stray_m > 0 and totals.length + 1 < len(tour.order):
+                new, none = tour.stops[tour.order[totals.length]], np.int64(0)
+                _aim_at(tour, new, client)
+                miss_m = _exchange(tables, tour, none, _cheapest_gap(tour, new, none), miss_m, 0.0)
 
 
 @kernel
