@@ -24,8 +24,9 @@ def broken(decisions, scenario):
 @pytest.mark.parametrize(("name", "limit"), [("wind_tie", "wind to hold against"), ("sinr_tie", "bits uploaded")])
 def test_a_tie_is_ruled_out_by_both_check_and_proof(name, limit):
     assert limit in broken(HERE / f"{name}.json", HERE / f"{name}.toml")
-    with pytest.raises(fedflight.Infeasible):
+    with pytest.raises(fedflight.Infeasible) as refusal:
         fedflight.plan(HERE / f"{name}.toml")
+    assert "inf dBm" not in str(refusal.value)
 
 
 def test_a_small_outage_is_held_to_its_own_millionth():
@@ -132,6 +133,9 @@ def test_a_bound_with_no_digest_is_kept_but_shown_only_as_far_as_it_is_proved_ag
 
     edited = stored(lambda document: (document["result"].pop("digest"), strengthen(document)))
     assert edited.lower_bound <= fedflight.plan(edited.scenario).objective < claim
+    fedflight.report(edited, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "proved again" in page and "The search stopped" not in page
     edited.save(tmp_path / "again.json")
     result = json.loads((tmp_path / "again.json").read_text())["result"]
     assert (result["lower_bound"], "digest" in result) == (claim, False)

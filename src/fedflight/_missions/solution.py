@@ -138,6 +138,11 @@ def outcome_of(solution: Solution) -> AnyOutcome:
     return solution._outcome
 
 
+def is_proved_again(solution: Solution) -> bool:
+    """Whether the bound stands in for a file's claim, so that the search which made the plan never saw it."""
+    return solution._bound is not None and not solution._bound.is_proved
+
+
 def rivals_of(solution: Solution) -> str:
     """The plans that the bound speaks of, to follow "no"."""
     return f"plan of {counted(solution.chosen_rounds, 'round')}" if solution.chosen_rounds else "plan"

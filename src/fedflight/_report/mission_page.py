@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from fedflight._core import units
 from fedflight._core.arrays import Array, BoolArray
 from fedflight._missions.kinds import kind_of
-from fedflight._missions.solution import Solution, outcome_of, rivals_of, timeline_of
+from fedflight._missions.solution import Solution, is_proved_again, outcome_of, rivals_of, timeline_of
 from fedflight._plans.explanation import EnergyAccount, Explanation, Schedule
 from fedflight._plans.timeline import Timeline
 from fedflight._report import charts
@@ -29,6 +29,7 @@ _STOPPED = {
     "interrupted": "The search was interrupted.",
     "solver failed": "A solver failed on the way, and this is the best plan before that.",
 }
+_PROVED_AGAIN = "The plan's file does not tie its bound to its scenario, so this one was proved again."
 _MOST_BARS_APART = 60
 _MOST_IN_OWN_ORDER = 12
 _AXES = {"round": ("round", ""), "time_s": ("time so far", "s"), "energy_j": ("energy so far", "J")}
@@ -94,13 +95,14 @@ def _gap_in_words(solution: Solution) -> str:
     if solution.gap is None or solution.lower_bound is None:
         return f"{checked} It carries no lower bound for this scenario, so nothing is claimed of how good it is."
     name, unit = kind_of(solution.scenario).objective, solution.verdict.unit
+    ending = _PROVED_AGAIN if is_proved_again(solution) else _STOPPED.get(solution.stop_reason or "", "")
     saving = amount(max(solution.objective - solution.lower_bound, 0), unit, 2)
     return (
         f"{checked} Its {name} is {amount(solution.objective, unit, 7)}, and it is proved that no "
         f"{rivals_of(solution)} for this scenario takes less than {amount(solution.lower_bound, unit, 7)}. "
         f"So no planner, however good, could save more than {saving}, or {percent(solution.gap)}"
         f"{', with that count of rounds' * bool(solution.chosen_rounds)}. "
-        f"The true saving may be less, as the proof may not be tight. {_STOPPED.get(solution.stop_reason or '', '')}"
+        f"The true saving may be less, as the proof may not be tight. {ending}"
     )
 
 

@@ -38,7 +38,8 @@ def _uplink_cause(problem: Problem) -> str | None:
     if joins.all():
         joins, bits = ~joins, heaviest_bits
     if (unheard := np.flatnonzero(relaxation.uplink_radii_m(problem, size, bits) < 0)).size:
-        return _unheard_overhead(problem, unheard.tolist(), bits)
+        is_tie = math.isinf(problem.uplink_need_w(size, bits))
+        return _beyond_any_power(problem, bits) if is_tie else _unheard_overhead(problem, unheard.tolist(), bits)
     if size > 2 and not joins.any():
         reach = _metres(relaxation.uplink_radii_m(problem, size, bits).max())
         return f"no point is in reach of {size} devices at once, and in so large a group none reaches past {reach}"
