@@ -6,16 +6,21 @@ from itertools import combinations, permutations
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 from support import ROOT
 from support.flying_scenarios import random_scenario
 from support.small_mission import small_scenario
 
 import fedflight
 from fedflight._flying_server.evaluate import complete
+from fedflight._flying_server.methods.fast.stops import fewest_stops
+from fedflight._flying_server.methods.fast.tables import tables_of
 from fedflight._flying_server.relaxation import FlightCost, Hops
 from fedflight._missions.kinds import kind_of
+from fedflight._missions.solution import outcome_of
 from fedflight._missions.solve import solve
 from fedflight._numerics.discs import least_piercing
+from fedflight._physics.router import router_of
 
 WIND = {"speed": "5 m/s", "from": "SW"}
 
@@ -42,13 +47,25 @@ def test_the_demo_shares_four_stops_and_spreads_its_rounds_over_them(orchard):
     assert max(map(len, result.decisions.corners_m)) <= 2  # One for each corner of the zone's side, and no arcs.
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_search_for_stops_that_is_cut_short_still_reaches_every_device(seed):
-    sites = [{"x": x, "y": y} for x, y in np.random.default_rng(seed).uniform(0, 3000, (400, 2)).tolist()]
-    weak = {"devices.sites": sites, "devices.max_power": "-8 dBm", "learning.min_participants": 1}
-    assert fedflight.plan(
-        real(weak | {"mission.rounds": 400, "learning.model_size": "2 Mb"}), time_limit_s=1e-9
-    ).feasible
+def test_the_report_names_each_shared_stop_by_its_rounds_and_times_the_whole_mission(orchard):
+    result = fedflight.plan(orchard, gap=0.03)
+    explanation = outcome_of(result).explanation()
+    (marks,) = (marks for marks in explanation.landmarks if marks.role == "stop")
+    for name, place_m in zip(marks.ids, marks.positions_m, strict=True):
+        rounds = np.flatnonzero((result.decisions.waypoints_m[1:-1] == place_m).all(axis=1))
+        assert name == f"{rounds[0]}-{rounds[-1]}"
+    timed_s = sum((phase.end_s - phase.start_s).sum() for phase in explanation.schedule.phases)
+    assert (len(marks.ids), timed_s) == (4, pytest.approx(result.duration_s))
+
+
+def test_a_search_for_stops_that_has_no_time_still_reaches_every_device():
+    random = np.random.default_rng(0)
+    sites = [{"x": x, "y": y} for x, y in random.uniform(0, 3000, (100, 2)).tolist()]
+    problem = kind_of(real({"devices.sites": sites, "mission.rounds": 100, "learning.min_participants": 1})).problem
+    tables = tables_of(problem, router_of(problem.scenario.airspace))
+    stops_m = fewest_stops(tables, np.stack([problem.start_m, problem.end_m]), random, 0, 0.0, lambda: True)
+    assert 2 < len(stops_m) < 50
+    assert (cdist(problem.positions_m, stops_m).min(axis=1) <= problem.uplink_reach_m(1, 8e6)).all()
 
 
 def test_laps_share_the_stop_at_which_one_ends_and_the_next_starts(orchard):

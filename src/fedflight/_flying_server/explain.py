@@ -1,8 +1,11 @@
 """A flying server's plan, as a timeline and as the report tells it."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from fedflight._core import units
+from fedflight._core.arrays import Array
 from fedflight._flying_server.evaluate import Evaluation, legs_s
 from fedflight._flying_server.plan import Decisions
 from fedflight._flying_server.problem import Problem
@@ -16,6 +19,7 @@ _HOLDS = {
     "aggregation and broadcast": Activity.BROADCAST,
 }
 _SPEEDS_TRIED = 2001
+_MOST_NAMED_STOPS = 12
 
 
 def timeline(outcome: Evaluation) -> Timeline:
@@ -84,20 +88,33 @@ def _landmarks(problem: Problem, decisions: Decisions) -> tuple[Landmarks, ...]:
     is_closed = np.array_equal(problem.start_m, problem.end_m)
     return (
         Landmarks("device", "client", problem.positions_m, problem.ids, reach_m),
-        Landmarks("stop", "stop", decisions.waypoints_m[1:-1]),
+        _stops(decisions.waypoints_m[1:-1]),
         Landmarks("start and end" if is_closed else "start", "start", problem.start_m[None]),
         *([] if is_closed else [Landmarks("end", "end", problem.end_m[None])]),
     )
 
 
+def _stops(stops_m: Array) -> Landmarks:
+    """Where rounds share a few stops, each is named by its rounds."""
+    firsts = np.flatnonzero(np.append(True, np.diff(stops_m, axis=0).any(axis=1)))
+    if len(firsts) > min(len(stops_m) - 1, _MOST_NAMED_STOPS):
+        return Landmarks("stop", "stop", stops_m[firsts])
+    spans = pairwise([*firsts, len(stops_m)])
+    names = tuple(f"{first}-{after - 1}" if after > first + 1 else str(first) for first, after in spans)
+    return Landmarks("stop (rounds)", "stop", stops_m[firsts], names)
+
+
 def _schedule(trajectory: Trajectory) -> Schedule:
+    """A row for each round, and a last one for the way home."""
     starts_s, ends_s = trajectory.times_s[:-1, None], trajectory.times_s[1:, None]
-    holds = [
-        Phase(name, starts_s[trajectory.activity == activity], ends_s[trajectory.activity == activity])
-        for name, activity in _HOLDS.items()
-    ]
-    departures_s = np.vstack([ends_s[:1], holds[-1].end_s[:-1]])
-    return Schedule(("UAV",), (Phase("flight", departures_s, holds[0].start_s), *holds))
+    holds = []
+    for name, activity in _HOLDS.items():
+        rows = np.flatnonzero(trajectory.activity == activity)
+        holds.append(Phase(name, starts_s[[*rows, -1]], np.vstack([ends_s[rows], starts_s[-1:]])))
+    flight = Phase("flight", np.vstack([ends_s[:1], holds[-1].end_s[:-1]]), holds[0].start_s)
+    vertical = Phase("take-off and landing", np.zeros_like(flight.start_s), np.zeros_like(flight.start_s))
+    vertical.start_s[[0, -1]], vertical.end_s[[0, -1]] = starts_s[[0, -1]], ends_s[[0, -1]]
+    return Schedule(("UAV",), (flight, *holds, vertical))
 
 
 def floor_parts_j(problem: Problem) -> dict[str, float]:

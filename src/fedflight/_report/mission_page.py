@@ -110,9 +110,10 @@ def _energy_in_words(account: EnergyAccount) -> str:
     spent_j = np.sum(list(account.parts_j.values()), axis=0)
     if account.floor_j is not None:
         total_j, floor_j = float(spent_j.sum()), sum(account.floor_j.values())
+        vertical = "take-off and landing, " if account.floor_j.get("take-off and landing") else ""
         return (
-            f"Any plan spends a floor of {amount(floor_j, 'J')}: direct flight, the least hover and the least "
-            f"computation. That is {floor_j / total_j:.1%} of the total. "
+            f"Any plan spends a floor of {amount(floor_j, 'J')}: {vertical}direct flight, the least hover and "
+            f"the least computation. That is {floor_j / total_j:.1%} of the total. "
             f"The plan decides the other {amount(max(total_j - floor_j, 0), 'J')}."
         )
     shares = spent_j / account.limit_j
@@ -186,14 +187,16 @@ def _schedule_chart(schedule: Schedule) -> Markup:
 
 
 def _rounds_chart(schedule: Schedule) -> Markup:
-    """One UAV's clock, with a row for each round, so that short phases show beside long legs."""
+    """One UAV's clock, with a row for each round and one for the way home, so that short phases show beside long legs."""
     count = len(schedule.phases[0].start_s)
     rounds, half_high = np.arange(count, dtype=float)[:, None], max(0.5, count / 150)
     with charts.chart(3.8) as figure:
         axes = figure.subplots()
         _draw_phases(axes, schedule, rounds, half_high)
         axes.set(xlabel="mission time (s)", ylabel="round", xlim=(0, None), ylim=(count - 1 + half_high, -half_high))
-        axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        home = count - 1
+        ticks = [int(tick) for tick in MaxNLocator(integer=True).tick_values(0, home) if 0 <= tick < 0.95 * home]
+        axes.set_yticks([*ticks, home], [*map(str, ticks), "home"])
         axes.grid()
         charts.legend_below(figure, columns=2)
         return charts.inline_svg(figure, "Timeline of the mission")

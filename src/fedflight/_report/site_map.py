@@ -28,6 +28,7 @@ _MARKERS: dict[str, dict[str, Any]] = {
 }
 _UAV_COLOURS = (charts.RED, charts.SKY, charts.PURPLE, charts.ORANGE, charts.BLUE, charts.YELLOW)
 _NAMED_OF_MANY = 3
+_BEHIND_NAME = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
 _ROUND_COLOURS = ListedColormap(colormaps["inferno"](np.linspace(0.25, 0.85)))
 
 
@@ -104,7 +105,7 @@ def _draw_landmarks(axes: Axes, marks: Landmarks, span_m: float) -> None:
     count = len(marks.positions_m)
     style = {"s": float(np.clip(900 / count**0.75, 1.5, 30)), **_MARKERS[marks.role]}
     if marks.role == "stop":
-        style |= {"c": np.arange(count), "cmap": _ROUND_COLOURS, "s": 0.6 * style["s"]}
+        style |= {"c": np.arange(count), "cmap": _ROUND_COLOURS, "s": (1.8 if marks.ids else 0.6) * style["s"]}
     axes.scatter(*marks.positions_m.T, label=marks.label, linewidths=0, rasterized=count > _MOST_VECTOR_MARKS, **style)
     if marks.reach_m is not None:
         _draw_discs(axes, marks.positions_m, np.clip(marks.reach_m, 0, 3 * span_m), span_m)
@@ -139,4 +140,6 @@ def _label(axes: Axes, marks: Landmarks, apart_m: float) -> None:
                 charts.shortened(name), tuple(point_m), (0, 5), textcoords="offset points", ha="center"
             )
             label.set(fontsize=8, color=charts.BLUE, zorder=7, in_layout=False)
+            if marks.role == "stop":  # Below its mark, as the names of devices stand above theirs.
+                label.set(position=(0, -7), va="top", color=charts.INK, bbox=_BEHIND_NAME, zorder=8)
             written.append(point_m)
