@@ -187,7 +187,7 @@ def _schedule_chart(schedule: Schedule) -> Markup:
 
 
 def _rounds_chart(schedule: Schedule) -> Markup:
-    """One UAV's clock, with a row for each round and one for the way home, so that short phases show beside long legs."""
+    """One UAV's clock, with a row for each round and for the way home, so that short phases show beside legs."""
     count = len(schedule.phases[0].start_s)
     rounds, half_high = np.arange(count, dtype=float)[:, None], max(0.5, count / 150)
     with charts.chart(3.8) as figure:

@@ -26,7 +26,7 @@ _MOVE_WORK = 10
 _TEMPERATURES_S, _PENALTIES_SPM = (10.0, 0.1), (0.05, 3.0)
 _ROUND_WORTH_M = 150.0
 _NO_WAY_S = 1e7
-# Polishing mends so many metres out of reach in all. More than that get further stops, under a penalty that pays for any.
+# Polishing mends a few metres out of reach. Past that, stops are added, under a penalty that outweighs their cost.
 _POLISHED_AWAY_M, _MENDING_SPM, _MENDING_TRIES = 10.0, 1e3, 4
 # A draw picks the first move whose threshold is above it. What is left reverses a stretch.
 _SHIFT, _ADD, _DROP, _JUMP, _REORDER = 0.70, 0.76, 0.84, 0.88, 0.94
