@@ -18,6 +18,7 @@ from fedflight import InputError
 from fedflight._core.geography import to_degrees
 from fedflight._core.places import Origin
 from fedflight._files import terrain as terrain_file
+from fedflight._files.raster import RasterSource, open_raster
 from fedflight._physics.terrain import Ground
 
 ORIGIN = Origin(lat=46.2, lon=7.3)
@@ -153,6 +154,23 @@ def test_a_fine_raster_is_coarsened_to_within_its_stated_error(tmp_path, monkeyp
 def test_feet_become_metres(tmp_path, options, keys):
     scenario = load(raster(tmp_path / "a.tif", **options | {"crs": UTM}), **keys)
     assert ground_of(scenario).height_m(np.zeros(2)) == pytest.approx(0.3048 * hills()[MIDDLE, MIDDLE], abs=0.01)
+
+
+def test_the_sites_own_elevations_show_feet_up(tmp_path):
+    path = raster(tmp_path / "a.tif")
+    with pytest.raises(InputError, match=r"seem to be feet. Set terrain.unit"):
+        load(path, {"devices.sites.a.elevation": "185 m"})
+    assert load(path, {"devices.sites.a.elevation": "185 m"}, unit="ft")
+    assert load(path, {"devices.sites.a.elevation": "520 m"})
+
+
+def test_proj_stays_offline_while_a_raster_is_placed(tmp_path, monkeypatch):
+    settings = []
+    monkeypatch.setattr(pyproj.network, "is_network_enabled", lambda: True)
+    monkeypatch.setattr(pyproj.network, "set_network_enabled", settings.append)
+    with open_raster(RasterSource(file=str(raster(tmp_path / "a.tif")))):
+        assert settings == [False]
+    assert settings == [False, True]
 
 
 NORTH = np.s_[:90]

@@ -42,6 +42,8 @@ _STATE_THE_UNIT = 'Set terrain.unit = "ft" or "m".'
 _LOWEST_M, _HIGHEST_M = -500.0, 9000.0
 # Programs round a mark such as -3.4e38 each in their own way.
 _VAST = 1e30
+# Heights from a GPS and from a map differ by this much over most land, by their datums alone.
+_DATUM_GAP_M = 50.0
 _LEAST_WALL_M, _WALL_OVER_STEP = 3.0, 4.0
 _PROBED_ROWS = 8
 
@@ -146,8 +148,8 @@ class Raster:
                 f"the coordinate system is given as {self.crs.name}, in which ({west:.7g}, {south:.7g}) to "
                 f"({east:.7g}, {north:.7g}) is no place on Earth. {self._name_the_crs(near)}"
             )
-        self._stated_unit_m = self._unit_m(vertical[0] if vertical else None)
-        self.unit_m = self._stated_unit_m or 1.0
+        stated_m = self._unit_m(vertical[0] if vertical else None)
+        self.unit_m, self._is_unit_assumed = stated_m or 1.0, stated_m is None
 
     def cells(self, lat_lon: Array) -> Array:
         x, y = map(np.array, self._from_degrees.transform(lat_lon[:, 1].tolist(), lat_lon[:, 0].tolist()))
@@ -159,7 +161,8 @@ class Raster:
 
     def degrees(self, cells: Array) -> Array:
         """The latitude and longitude of (n, 2) cells."""
-        lon, lat = self._from_degrees.transform(*self._coordinates(cells).T.tolist(), direction="INVERSE")
+        x, y = self._coordinates(cells).T.tolist()
+        lon, lat = self._from_degrees.transform(x, y, direction="INVERSE")
         with np.errstate(invalid="ignore"):
             return np.c_[lat, (np.array(lon) + 180) % 360 - 180]
 
@@ -176,8 +179,8 @@ class Raster:
         lowest_m, highest_m = np.fmin.reduce(heights_m, axis=None), np.fmax.reduce(heights_m, axis=None)
 
         def refusal(height_m: float, fault: str, remedy: str = "") -> InputError:
-            cell = np.unravel_index(np.argmax(heights_m == height_m), heights_m.shape)
-            cell = np.add(cell, (rows.start, columns.start))
+            within = np.unravel_index(np.argmax(heights_m == height_m), heights_m.shape)
+            cell = np.add(within, (rows.start, columns.start))
             value = str(self._values(*(range(index, index + 1) for index in cell))[0, 0]).removesuffix(".0")
             known = [f"{known:.9g}" for known in self._source.nodata or ()]
             nodata = f"[{', '.join([*known, value])}]" if known else value
@@ -189,16 +192,27 @@ class Raster:
         if lowest_m < _LOWEST_M:
             raise refusal(lowest_m, "is lower than any land")
         if highest_m > _HIGHEST_M:
-            may_be_feet = not self._stated_unit_m and highest_m * _UNITS_M["ft"] < _HIGHEST_M
+            may_be_feet = self._is_unit_assumed and highest_m * _UNITS_M["ft"] < _HIGHEST_M
             remedy = 'If heights are in feet, set terrain.unit = "ft".' * bool(may_be_feet)
             raise refusal(highest_m, "is higher than any land", remedy)
         # An SRTM tile marks its own voids, and its zeros are the sea.
         if self._source.nodata is None and self._dataset.driver != "SRTMHGT":
-            for filler_m in (lowest_m, 0.0) if lowest_m <= 0 <= highest_m else (lowest_m,) * bool(lowest_m < 0):
-                if self._is_walled_in(heights_m, filler_m):
+            for filler_m in sorted({0.0, lowest_m}):
+                if lowest_m <= filler_m <= 0 and self._is_walled_in(heights_m, filler_m):
                     remedy = 'If it is real ground, set terrain.nodata = "none".'
                     raise refusal(filler_m, "lies far below the ground beside it", remedy)
         return heights_m
+
+    def require_metres(self, read_m: Array, surveyed_m: Array) -> None:
+        """Refuse heights of no stated unit that match the surveyed ones only as feet. Either may have gaps."""
+        if not self._is_unit_assumed or not (is_known := ~np.isnan(read_m + surveyed_m)).any():
+            return
+        read, surveyed = np.median(read_m[is_known]), np.median(surveyed_m[is_known])
+        if abs(read - surveyed) > max(_DATUM_GAP_M, 4 * abs(read * _UNITS_M["ft"] - surveyed)):
+            raise InputError(
+                f"the ground reads {read:.0f} where the sites' own elevation is {surveyed:.0f} m, so the heights "
+                f"seem to be feet. {_STATE_THE_UNIT}"
+            )
 
     def _values(self, rows: range, columns: range) -> Any:
         return self._alone.read(self._band + 1, window=((rows.start, rows.stop), (columns.start, columns.stop)))

@@ -35,8 +35,11 @@ _DEEP_M = -10.0
 def with_terrain_read(scenario: AnyScenario, table: Mapping[str, Any]) -> AnyScenario:
     """`scenario`, with the [terrain] that `table` describes: a patch of its file in place of the keys that read it."""
     known = [*RasterSource.model_fields, "clearance"]
-    for key in table.keys() - {*known, "patch"}:
-        raise InputError(f"terrain.{key} is not a known key. {did_you_mean(str(key), known)}")
+    for key in table:
+        if key not in (*known, "patch"):
+            raise InputError(f"terrain.{key} is not a known key. {did_you_mean(str(key), known)}")
+    if "file" not in table:
+        raise InputError('terrain.file is missing. Name a raster of the ground, like "ground.tif".')
     with blaming("terrain"):
         source = RasterSource.from_document({key: table[key] for key in RasterSource.model_fields if key in table})
     if (origin := scenario.mission.origin) is None:
@@ -49,6 +52,8 @@ def with_terrain_read(scenario: AnyScenario, table: Mapping[str, Any]) -> AnySce
     with open_raster(source, degrees[0]) as raster:
         require_on(raster, names, degrees)
         patch, stride = read_patch(raster, origin, box_round_m(places_m, scenario.airspace.margin_m))
+        sites = scenario.targets if isinstance(scenario, FleetScenario) else scenario.devices
+        raster.require_metres(Ground(patch).height_m(sites.positions_m), np.array(sites.each("elevation_m"), float))
     if "patch" in table and scenario.airspace.cleared:
         raise InputError(
             "airspace.cleared has zones that were judged against the ground that was read before. "

@@ -70,7 +70,7 @@ def load_scenario(
 def _apart_from_raster(document: Document) -> tuple[Document, Document | None]:
     """It takes the finished site to choose the raster's window."""
     terrain = document.get("terrain")
-    if not isinstance(terrain, dict) or ("patch" in terrain and "file" not in terrain):
+    if not isinstance(terrain, dict) or ("patch" in terrain and terrain.keys() <= {"patch", "clearance"}):
         return document, None
     return {name: table for name, table in document.items() if name != "terrain"}, terrain
 
