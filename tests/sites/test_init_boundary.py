@@ -29,7 +29,7 @@ def test_home_and_pads_stand_inside_the_boundary(tmp_path, caplog, kind, shape):
     room = shapely.Polygon(BOUNDARIES[shape]).buffer(-scenario.airspace.margin_m)
     assert scenario.airspace.margin_m > 0
     assert shapely.contains_xy(room, *np.array([home.position_m for home in homes]).T).all()
-    assert "needs changes" not in caplog.text  # With a boundary, init asks the planner.
+    assert "needs changes" not in caplog.text and fedflight.plan(scenario, gap=1).feasible
 
 
 def test_a_target_outside_the_boundary_draws_a_warning(tmp_path, caplog):

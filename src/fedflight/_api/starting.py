@@ -6,6 +6,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fedflight._core.errors import Infeasible, InputError, NoPlanFound, blaming
 from fedflight._core.scenario import Scenario
 from fedflight._core.storage import StrPath, write_text
@@ -13,6 +15,7 @@ from fedflight._export.spot_heights import rising_ground
 from fedflight._files.scenario_file import RawScenario
 from fedflight._files.sites.source import Source, ZoneSource
 from fedflight._files.starters.starter import starter_for
+from fedflight._fleet.scenario import FleetScenario
 from fedflight._flying_server.scenario import FlyingServerScenario
 from fedflight._missions.loading import load_scenario
 from fedflight._outputs.formats import Format
@@ -20,6 +23,8 @@ from fedflight._outputs.guard import writing
 
 # Between these, in batteries, a simple plan says too little of what the planner can do, so the planner is asked.
 _SURELY_FITS, _HOPELESS = 0.9, 4.0
+# A device this far outside the fence is well within the template's radio reach.
+_SURELY_HEARD_M = 100.0
 _WAYS_OUT = {
     "flying-server": "Split the site among several missions, or put in a drone that flies longer.",
     "fleet": "Add UAVs and lower mission.rounds, split the targets among several missions, or drop cover_targets.",
@@ -68,26 +73,26 @@ def init(
         unedited = Format("this starter, so it may hold your edits", lambda old: old.read_bytes() == text.encode())
         outputs.claim(path, unedited)
         write_text(path, text)
-        outputs.warnings += _warnings(scenario, batteries, is_fenced=fence is not None)
+        outputs.warnings += _warnings(scenario, batteries)
         if fault := rising_ground(scenario):
             outputs.warnings.append(f"No mission can be exported yet: {fault}")
     return scenario
 
 
-def _warnings(scenario: Scenario, batteries: float, *, is_fenced: bool) -> list[str]:
+def _warnings(scenario: Scenario, batteries: float) -> list[str]:
     """What to say if the starter does not serve its site. `batteries` is what a simple plan would take."""
     way_out = _WAYS_OUT[scenario.kind]
     if batteries >= _HOPELESS:
         return [f"One battery cannot serve this site: a simple plan would take about {batteries:.0f}. {way_out}"]
-    fits = batteries <= _SURELY_FITS
-    if fits and not is_fenced and not _has_devices_of_their_own(scenario):
+    fits, is_fenced_off = batteries <= _SURELY_FITS, _has_sites_fenced_off(scenario)
+    if fits and not is_fenced_off and not _has_devices_of_their_own(scenario):
         return []
     from fedflight._missions.solve import solve  # Numba is slow to import, and most sites do not need it.
 
     try:
         solve(scenario, gap=1)
     except (Infeasible, NoPlanFound) as refusal:
-        if is_fenced:
+        if is_fenced_off:
             return [f"Inside its boundary, this starter needs changes, which `fedflight plan` names. {refusal}"]
         if fits:
             return [f"The site file's devices need changes to this starter, which `fedflight plan` names. {refusal}"]
@@ -95,6 +100,21 @@ def _warnings(scenario: Scenario, batteries: float, *, is_fenced: bool) -> list[
             return [f"One battery cannot serve this site: {refusal.cause}. {way_out}"]
         return [f"One battery may not serve this site: no plan was found for it. {way_out}"]
     return []
+
+
+def _has_sites_fenced_off(scenario: Scenario) -> bool:
+    """Whether the fence keeps a UAV from a target, or far from a device."""
+    assert isinstance(scenario, FlyingServerScenario | FleetScenario)
+    if scenario.airspace.is_open:
+        return False
+    from fedflight._physics.router import router_of  # Numba is slow to import.
+
+    if isinstance(scenario, FleetScenario):
+        home_m, sites_m, near_m = scenario.base.position_m, scenario.targets.positions_m, 0.0
+    else:
+        home_m, sites_m, near_m = scenario.mission.start.position_m, scenario.devices.positions_m, _SURELY_HEARD_M
+    reached_m = router_of(scenario.airspace).nearest_reachable(home_m[None], sites_m)
+    return bool(np.hypot(*(reached_m - sites_m).T).max() > near_m)
 
 
 def _has_devices_of_their_own(scenario: Scenario) -> bool:
