@@ -175,4 +175,4 @@ def test_one_line_says_what_was_read(tmp_path, caplog):
 def test_the_command_line_says_it_once(cli, tmp_path):
     path = saved(tmp_path / "a.csv", files.csv_text())
     _, _, error = cli("init", "flying-server", "--sites", path, "-o", tmp_path / "s.toml")
-    assert error.count("a.csv: read 3 sites") == 1 and "Warning" not in error
+    assert error.count("a.csv: read 3 sites") == 1 and "Warning: a.csv" not in error

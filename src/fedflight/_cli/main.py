@@ -54,6 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # An id may not fit the terminal's encoding.
     log, messages = logging.getLogger("fedflight"), _Messages()
+    level = log.level
     log.setLevel(logging.INFO)
     log.addHandler(messages)
     try:
@@ -71,6 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(output.Interrupted(message), arguments)
     finally:
         log.removeHandler(messages)
+        log.setLevel(level)
     if status and (note := _left_behind(arguments)):
         output.say(note)
     return status

@@ -8,7 +8,6 @@ import numpy as np
 
 from fedflight._core import units
 from fedflight._core.arrays import Array
-from fedflight._core.places import Place
 from fedflight._core.remedies import (
     MOST_POWER_W,
     Change,
@@ -94,7 +93,7 @@ def _way_out(problem: Problem, end: str) -> Iterator[Setting]:
 
     def at_step(step: int) -> Change:
         east, north = np.round(way_m * (1 + step / np.hypot(*way_m))).tolist()
-        moved = dict.fromkeys(moving, Place(x=place.x + east, y=place.y + north))
+        moved = dict.fromkeys(moving, place.model_copy(update={"x": place.x + east, "y": place.y + north}))
         scenario = changed(problem.scenario, "mission", mission.model_copy(update=moved))
         if (sight := scenario.airspace.sight) and sight.places == (place,):
             # In a file that leaves `from` out, the pilot moves too. This range is in sight from both places.
