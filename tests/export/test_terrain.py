@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -96,7 +97,8 @@ def test_unknown_ground_is_named_with_its_place(check):
 @pytest.mark.parametrize(("north_m", "is_clear"), [(100, True), (450, False)])
 def test_a_zones_floor_is_above_the_ground_under_it(check, north_m, is_clear):
     lane = {"id": "lane", "centre": {"x": 0, "y": north_m}, "radius": "40 m", "floor": "70 m"}
-    assert check(slope, UP, item(WAYPOINT, (0, 600)), DOWN, cleared=[lane]).feasible == is_clear
+    verdict = check(slope, UP, item(WAYPOINT, (0, 600)), DOWN, cleared=[lane], ceiling="60 m")
+    assert any("lane" in own.limit for own in verdict.violations) != is_clear
 
 
 def plan_over(ground, autopilot="ardupilot", **changes):
@@ -143,6 +145,15 @@ def test_an_ideal_plans_slopes_go_out_leg_for_leg_at_their_level_speeds(tmp_path
     assert [own["params"][1] for own in items if own["command"] == 178] == [10]
 
 
+def test_export_refuses_a_flight_under_the_clearance_whatever_made_it(tmp_path, monkeypatch):
+    plan = plan_over(slope)
+    stricter = replace(plan.timeline, terrain=plan.timeline.terrain.model_copy(update={"clearance_m": 60.0}))
+    monkeypatch.setattr("fedflight._export.files.timeline_of", lambda *_: stricter)
+    with pytest.raises(fedflight.FedflightError, match=r"is 50\.0 m, and terrain\.clearance is 60 m"):
+        fedflight.export(plan, tmp_path / "m.plan")
+    assert not list(tmp_path.iterdir())
+
+
 def as_raster(ground, path):
     """The cells of `terrain_of`, for the referee."""
     axis_m = np.arange(-500, 1501, 20.0)
@@ -153,7 +164,7 @@ def as_raster(ground, path):
 
 
 def test_the_referee_finds_every_exported_mission_within_clearance_and_ceiling(tmp_path):
-    exported = near_a_limit = 0
+    near_a_limit = 0
     for seed in range(CASES):
         rng, ground = np.random.default_rng(seed), random_hills(seed)
         stops = rng.uniform(0, 1000, (4, 2)).tolist()
@@ -167,14 +178,10 @@ def test_the_referee_finds_every_exported_mission_within_clearance_and_ceiling(t
             "mission.end": {"x": 500 * (seed % 2), "y": 0},
             "devices.sites": [{"x": x, "y": y} for x, y in stops],
         }
-        try:
-            plan = server_plan(changes, stops, [[0], [1], [2], [3]])
-            mission = fedflight.export(plan, tmp_path / f"{seed}.waypoints").files[0]
-        except fedflight.FedflightError as error:
-            assert seed % 3 == 0 and "height above the ground" in str(error)
-            continue
+        plan = server_plan(changes, stops, [[0], [1], [2], [3]])
+        mission = fedflight.export(plan, tmp_path / f"{seed}.waypoints").files[0]
         raster = as_raster(ground, tmp_path / f"{seed}.tif")
         low_m, high_m = flight_referee.height_above_ground_m(flight_referee.fly(mission), raster)
-        assert low_m >= 20 - 0.11 and high_m <= 80 + 0.11, seed
-        exported, near_a_limit = exported + 1, near_a_limit + (low_m < 26 or high_m > 74)
-    assert exported >= 2 * CASES // 3 and near_a_limit >= CASES // 2
+        assert low_m >= 20 and high_m <= 80, seed
+        near_a_limit += low_m < 26 or high_m > 74
+    assert near_a_limit >= 9

@@ -70,6 +70,7 @@ def test_third_coordinates_are_read_unless_zero_or_measured_from_the_ground(tmp_
 def test_init_warns_of_a_site_above_the_flight(tmp_path, caplog):
     fedflight.init("flying-server", tmp_path / "s.toml", table(tmp_path, "elevation (m)", 480, 690))
     assert '"top" lies 210 m above "foot", beside which home stands' in caplog.text
+    assert "230 m is over airspace.ceiling" in caplog.text
 
 
 def test_no_mission_is_written_that_the_heights_show_to_be_unsafe(tmp_path):

@@ -32,6 +32,7 @@ def rising_ground(scenario: Scenario) -> str | None:
 
     Nothing is known of the ground between the sites, so it does not matter how near the flight comes.
     """
+    assert isinstance(scenario, FlyingServerScenario | FleetScenario)
     if not (sites := levelled_sites(scenario)):
         return None
     top = max(sites, key=lambda site: site.elevation_m or 0.0)
@@ -41,10 +42,17 @@ def rising_ground(scenario: Scenario) -> str | None:
             continue
         nearest = sites[np.argmin([math.dist((home.x, home.y), (site.x, site.y)) for site in sites])]
         foot = "home" if home.elevation_m is not None else f'"{nearest.id}", beside which home stands'
+        needed_m = math.ceil(rise_m + _CLEARANCE_M)
+        is_allowed = needed_m <= (scenario.airspace.ceiling_m or math.inf)
+        other = (
+            f'set {table}.altitude = "{needed_m} m"'
+            if is_allowed
+            else f"take off higher, as {needed_m} m is over airspace.ceiling"
+        )
         return (
             f'"{top.id}" lies {rise_m:.0f} m above {foot}, and the mission flies level, {altitude_m:g} m above home. '
             f'To keep {_CLEARANCE_M:g} m clear, give a raster, like [terrain] file = "ground.tif" (for init, '
-            f'--terrain); or set {table}.altitude = "{math.ceil(rise_m + _CLEARANCE_M)} m", if the rules allow it.'
+            f"--terrain); or {other}."
         )
     return None
 
