@@ -37,10 +37,11 @@ def test_a_starter_plans_as_it_stands_and_with_every_option_uncommented(tmp_path
     assert scenario == fedflight.load_scenario(path)
     assert scenario.mission.origin and scenario.mission.takeoff_and_landing and scenario.training is None
     assert plans(scenario)
-    path.write_text(re.sub(r"^# (?=\w+ = |[\[\]]|  \{)", "", path.read_text(), flags=re.MULTILINE))
+    text = re.sub(r"# \[terrain\].*?\n\n", "", path.read_text(), flags=re.DOTALL)  # It needs the user's raster.
+    path.write_text(re.sub(r"^# (?=\w+ = |[\[\]]|  \{)", "", text, flags=re.MULTILINE))
     optioned = fedflight.load_scenario(path)
     assert optioned.wind and optioned.radio.fading and optioned.airspace.fence and optioned.airspace.no_fly
-    assert plans(optioned)
+    assert optioned.airspace.sight and plans(optioned)
 
 
 @pytest.mark.parametrize("kind", KINDS)
