@@ -100,6 +100,18 @@ def test_a_slope_takes_the_time_of_its_climb_and_lands_on_its_own_ground():
     assert up.gap < 0.02
 
 
+@pytest.mark.parametrize("slope", [-0.1, -0.02, 0.1])
+def test_a_landing_away_from_home_takes_its_planned_time(tmp_path, slope):
+    on_the_map = {"mission.origin": {"lat": 46, "lon": 7}, "mission.takeoff_and_landing": True, "uav.battery": "99 Wh"}
+    result = fedflight.plan(across(lambda x, y: slope * x, on_the_map))
+    slow_m = {-0.1: 50, -0.02: 30, 0.1: 10}[slope]
+    assert result.timeline.flights[0].trajectory.durations_s[-1] == pytest.approx(
+        2.9 + (50 - slow_m) / 1.5 + slow_m / 0.5
+    )
+    mission, *_ = fedflight.export(result, tmp_path / "mission.waypoints").files
+    assert fedflight.check(mission, result.scenario).duration_s == pytest.approx(result.duration_s, abs=0.1)
+
+
 def test_links_pay_their_true_length_and_their_knife_edge():
     far = {"devices.sites": [{"x": 400, "y": 0}], "devices.height": "2 m", "uav.autopilot": "ideal"}
 

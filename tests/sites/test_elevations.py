@@ -33,6 +33,8 @@ def table(folder, header, first, second):
         ("altitude", (480, 690), [480, 690]),
         ("elevation", (480, -9999), [480, None]),
         ("altitude", (2, 30), [None, None]),
+        ("height", (480, 690), [480, 690]),
+        ("height", (2, 30), [None, None]),
         ("elevation", (0, 0), [None, None]),
         ("elevation (deg)", (10, 45), [None, None]),
         ("height above ground", (10, 45), [None, None]),

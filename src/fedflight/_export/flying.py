@@ -299,10 +299,8 @@ class _Interpreter:
         self._is_rolling = False
 
     def _descend(self, ground_m: float) -> None:
-        """With no rangefinder, the autopilot slows by its height above home, so it does so early over low ground."""
         height_m = max(self._here_m[2] - ground_m, 0.0)
-        slow_m = self._autopilot.landing_height_m + max(-ground_m, 0.0)
-        landing_s = self._autopilot.model_copy(update={"landing_height_m": slow_m}).landing_s(height_m)
+        landing_s = self._autopilot.landing_s(height_m, ground_m)
         pad_m = self._here_m - (0, 0, height_m)
         self._steps.append(_Step(self._number, Activity.LAND, pad_m, landing_s))
         self._ended_by = self._mission.items[self._number - 1].command

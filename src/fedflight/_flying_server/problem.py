@@ -57,6 +57,7 @@ class Problem:
         self.memory, self.mixing_limit = _mixing(learning, self.rounds)
         self.mixing_weights = mixing_weights(self.memory, self.rounds)
 
+        self.ground = scenario.terrain.ground(self.start_m) if scenario.terrain else None
         self.aircraft = aircraft = Aircraft.of(
             uav.propulsion,
             scenario.wind,
@@ -65,8 +66,8 @@ class Problem:
             usable_j=usable_energy_j(uav.battery_j, uav.charge_j, uav.reserve),
             counts_vertical=mission.takeoff_and_landing,
             autopilot=real_autopilot(uav.autopilot),
+            end_ground_m=float(self._ground_m(self.end_m[None])[0]),
         )
-        self.ground = scenario.terrain.ground(self.start_m) if scenario.terrain else None
         self.ceiling_m = scenario.airspace.ceiling_m or math.inf
         heights_m = np.array(devices.each("height_m", 0.0))
         feet_m = self._ground_m(self.positions_m) if self.ground else _above_home_m(mission.start, devices.sites)

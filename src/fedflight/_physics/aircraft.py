@@ -78,12 +78,13 @@ class Aircraft:
         usable_j: float,
         counts_vertical: bool,
         autopilot: Autopilot | None = None,
+        end_ground_m: float = 0.0,
     ) -> Self:
         curve, climb_m = propulsion.curve(), altitude_m * counts_vertical
         climb_w, descent_w = propulsion.vertical_powers_w()
         takeoff_s, landing_s = climb_m / propulsion.climb_speed_mps, climb_m / propulsion.descent_speed_mps
         if autopilot and counts_vertical:
-            takeoff_s, landing_s = autopilot.takeoff_s(altitude_m), autopilot.landing_s(altitude_m)
+            takeoff_s, landing_s = autopilot.takeoff_s(altitude_m), autopilot.landing_s(altitude_m, end_ground_m)
         return cls(
             curve,
             wind.velocity_mps if wind else np.zeros(2),

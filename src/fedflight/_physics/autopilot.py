@@ -108,8 +108,9 @@ class Autopilot(Table):
         peak_mps = min(self.climb_speed_mps, float(self.peak_speed_mps(height_m, self.vertical_acceleration_mps2)))
         return _TAKEOFF_LAG_S + height_m / peak_mps + float(self.ramp_s(peak_mps, self.vertical_acceleration_mps2))
 
-    def landing_s(self, height_m: float) -> float:
-        slow_m = min(height_m, self.landing_height_m)
+    def landing_s(self, height_m: float, ground_m: float = 0.0) -> float:
+        """With no rangefinder, it slows by its height above home. So it does so early where `ground_m` is lower."""
+        slow_m = min(height_m, self.landing_height_m + max(-ground_m, 0.0))
         return _LANDING_LAG_S + (height_m - slow_m) / self.descent_speed_mps + slow_m / self.landing_speed_mps
 
     def fly(self, legs_m: Array, speed_mps: Array, from_rest: BoolArray, top_mps: Array | None = None) -> "FlownLegs":

@@ -19,8 +19,8 @@ _UNITS_M = dict.fromkeys(("m", "meter", "meters", "metre", "metres", "masl"), 1.
 )
 _OF_THE_GROUND = {"elevation", "elev", "ele", "ground", "terrain", "amsl", "msl", "asl", "masl", "sea"}
 # These may as well be the height of a mast or of a flight, unless every value is too great for that.
-_OF_ANYTHING, _HIGHEST_MAST_M = {"altitude", "alt", "z"}, 150.0
-_BESIDE = {"height", "level", "above", "mean", "in", "gps", "site", "point", "navd", "wgs", "egm"}
+_OF_ANYTHING, _HIGHEST_MAST_M = {"altitude", "alt", "height", "z"}, 150.0
+_BESIDE = {"level", "above", "mean", "in", "gps", "site", "point", "navd", "wgs", "egm"}
 # Beyond these, a value is a mark for "none", such as -9999.
 _LOWEST_GROUND_M, _HIGHEST_GROUND_M = -450.0, 8850.0
 
