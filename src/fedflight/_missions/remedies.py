@@ -12,6 +12,7 @@ from fedflight._core.remedies import Change, NearMiss, Obstacle, Refuted, Settin
 from fedflight._core.scenario import Scenario
 from fedflight._core.search import Offer, Progress, Search
 from fedflight._core.verdict import Verdict
+from fedflight._files.scenario_file import RawScenario
 from fedflight._missions.impossible import impossible_values
 from fedflight._missions.kinds import AnyKind, kind_of
 from fedflight._missions.loading import load_scenario
@@ -116,7 +117,7 @@ class _Trials:
     def _plans(self, change: Change) -> bool:
         try:
             # Read as the user's edited file would be, so that a value past any limit is refused here.
-            scenario = load_scenario(change.scenario.to_document())
+            scenario = load_scenario(RawScenario.read(change.scenario))
         except InputError:
             return False
         if impossible_values(scenario):
