@@ -125,7 +125,7 @@ def _clipped_m(box_m: Array, raster: Raster, origin: Origin) -> Array:
 
 
 def _lattice(box: Array) -> Array:
-    return np.stack(np.meshgrid(*np.linspace(*box, _FIT_POINTS).T), axis=-1).reshape(-1, 2)
+    return np.stack(np.meshgrid(*np.linspace(box[0], box[1], _FIT_POINTS).T), axis=-1).reshape(-1, 2)
 
 
 def _fitted(points_m: Array, cells: Array) -> tuple[Array, Array]:
@@ -176,7 +176,7 @@ def _coarsened(raster: Raster, first: IntArray, last: IntArray, stride: int) -> 
 def _refined(heights_m: Array, stride: int) -> Array:
     """The rows, with `stride` - 1 more put evenly between each two."""
     heights_m = np.ascontiguousarray(heights_m)
-    refined_m = np.empty(((len(heights_m) - 1) * stride + 1, heights_m.shape[1]), np.float32)
+    refined_m = np.empty(((len(heights_m) - 1) * stride + 1, heights_m.shape[1]), heights_m.dtype)
     refined_m[::stride] = heights_m
     rises_m = np.diff(heights_m, axis=0) / stride
     for step in range(1, stride):

@@ -37,7 +37,7 @@ def on_raster(site: Ground, source: RasterSource, *, is_made_up: bool) -> Ground
         ground = terrain.Ground(read_patch(raster, origin, box_round_m(site.positions_m))[0])
 
     def is_known(points_m: Array) -> BoolArray:
-        return ~np.isnan(ground.height_m(points_m[..., None, :] + _SURROUNDINGS_M)).any(axis=-1)
+        return np.isfinite(ground.height_m(points_m[..., None, :] + _SURROUNDINGS_M).sum(axis=-1))
 
     fits = (share * site.positions_m for share in _SHRINKINGS if is_known(share * site.positions_m).all())
     positions_m = next(fits, None) if is_made_up else site.positions_m

@@ -91,15 +91,16 @@ class Study:
 
     def _units(self, point: Point, seed: int) -> dict[str, Unit]:
         scenario, settings = self.grid.scenario(point, seed), self.settings
+        document = scenario.to_document()
         inputs = {
-            "scenario": scenario.to_document(),
+            "scenario": document,
             "seed": seed,
             "gap": settings.gap,
             "time_limit_s": settings.time_limit_s,
             "keep_plan": settings.keep_plans,
             **(self._training.of(scenario) if self._training else {}),
         }
-        keyed_as = {"scenario": without_idle_ceiling(inputs["scenario"])}
+        keyed_as = {"scenario": without_idle_ceiling(document)}
         return {
             name: Unit(run_trial, inputs | {"method": method}, _LASTING_NAMES.get(method, "trial"), keyed_as)
             for name, method in self.methods.items()
