@@ -133,7 +133,9 @@ def test_a_fine_raster_is_coarsened_to_within_its_stated_error(tmp_path, monkeyp
     rng = np.random.default_rng(seed)
     heights = with_values(np.nan, np.s_[60 + seed, 41 + seed], hills() + rng.normal(size=(201, 201)).astype("float32"))
     heights[130 + seed, 77] += 30
-    scenario = load(path := raster(tmp_path / "a.tif", heights, cell=6))
+    scenario = load(path := raster(tmp_path / "a.tif", heights, cell=6), {"uav.altitude": "70 m"})
+    with pytest.raises(InputError, match="under the clearance of 20 m, as the ground is known only to"):
+        fedflight.load_scenario(scenario, {"uav.altitude": "25 m"})
     patch, ground = scenario.terrain.patch, ground_of(scenario)
     assert patch.rows * patch.columns <= 600 * (1 + seed)
     assert misses_m(scenario, path).max() <= patch.error_m  # The referee refuses a place beside the gap.

@@ -102,14 +102,14 @@ class Terrain(Table):
 
 def require_altitude(key: str, altitude_m: float, terrain: Terrain | None, ceiling_m: float | None) -> None:
     """Refuse a height above the ground that breaks the ceiling or the clearance."""
-    if ceiling_m is not None and altitude_m > ceiling_m:
-        raise KeyFaultError(
-            key, f"is above the ceiling of {ceiling_m:g} m. Lower it or, if you may fly higher, raise airspace.ceiling."
-        )
-    if terrain and altitude_m < terrain.clearance_m:
-        raise KeyFaultError(
-            key, f"is under the clearance of {terrain.clearance_m:g} m. Raise it, or lower terrain.clearance."
-        )
+    error_m = terrain.patch.error_m if terrain else 0.0
+    doubt = f", as the ground is known only to {error_m:g} m" * (error_m > 0)
+    if ceiling_m is not None and altitude_m + error_m > ceiling_m:
+        remedy = "Lower it or, if you may fly higher, raise airspace.ceiling."
+        raise KeyFaultError(key, f"is above the ceiling of {ceiling_m:g} m{doubt}. {remedy}")
+    if terrain and altitude_m - error_m < terrain.clearance_m:
+        remedy = "Raise it, or lower terrain.clearance."
+        raise KeyFaultError(key, f"is under the clearance of {terrain.clearance_m:g} m{doubt}. {remedy}")
 
 
 @dataclass(frozen=True, eq=False)
