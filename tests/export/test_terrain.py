@@ -7,11 +7,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-import rasterio
 from support import flight_referee
 from support.field_plans import server_plan
-from support.hills import random_hills, terrain_of
-from support.mission_files import DOWN, LAND, METRES, TAKE_OFF, UP, WAYPOINT, item, scenario, write_waypoints
+from support.hills import as_raster, random_hills, terrain_of
+from support.mission_files import DOWN, LAND, TAKE_OFF, UP, WAYPOINT, item, scenario, write_waypoints
 
 import fedflight
 
@@ -152,15 +151,6 @@ def test_export_refuses_a_flight_under_the_clearance_whatever_made_it(tmp_path, 
     with pytest.raises(fedflight.FedflightError, match=r"is 50\.0 m, and terrain\.clearance is 60 m"):
         fedflight.export(plan, tmp_path / "m.plan")
     assert not list(tmp_path.iterdir())
-
-
-def as_raster(ground, path):
-    """The cells of `terrain_of`, for the referee."""
-    axis_m = np.arange(-500, 1501, 20.0)
-    grid = {"crs": METRES.crs.to_wkt(), "transform": rasterio.Affine(20, 0, -510, 0, -20, 1510)}
-    with rasterio.open(path, "w", "GTiff", len(axis_m), len(axis_m), 1, dtype="float32", **grid) as raster:
-        raster.write(ground(*np.meshgrid(axis_m, axis_m[::-1])), 1)
-    return path
 
 
 def test_the_referee_finds_every_exported_mission_within_clearance_and_ceiling(tmp_path):

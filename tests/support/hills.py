@@ -1,8 +1,10 @@
 """Made-up ground, as the [terrain] table of a scenario in metres."""
 
 import numpy as np
+import rasterio
 
 from fedflight._physics.terrain import Patch
+from support.mission_files import METRES
 
 
 def terrain_of(elevation_m, *, low_m=-500, high_m=1500, cell_m=20, clearance="20 m"):
@@ -31,3 +33,12 @@ def random_hills(seed, highest_m=150):
             for east, north, width, height in hills
         )
     )
+
+
+def as_raster(ground, path):
+    """The cells of `terrain_of`, for the referee."""
+    axis_m = np.arange(-500, 1501, 20.0)
+    grid = {"crs": METRES.crs.to_wkt(), "transform": rasterio.Affine(20, 0, -510, 0, -20, 1510)}
+    with rasterio.open(path, "w", "GTiff", len(axis_m), len(axis_m), 1, dtype="float32", **grid) as raster:
+        raster.write(ground(*np.meshgrid(axis_m, axis_m[::-1])), 1)
+    return path

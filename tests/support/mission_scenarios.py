@@ -90,6 +90,7 @@ def piloted_scenario(seed, **sizes):
         del document["targets"]["sites"][mission["rounds"] * len(uavs["sites"]) :]
     airspace = document.setdefault("airspace", {})
     airspace |= {"separation": f"{separation_m} m", "margin": "10 m" if airspace.get("margin") == "10 m" else "5 m"}
+    airspace["ceiling"] = "300 m"
     uavs["autopilot"] = _AUTOPILOTS[rng.integers(len(_AUTOPILOTS))]
     spacing_m, is_stacked, is_mixed = separation_m * rng.choice([1, 1.5, 3]), rng.random() < 0.5, rng.random() < 0.2
     for number, site in enumerate(uavs["sites"]):

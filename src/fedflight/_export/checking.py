@@ -50,7 +50,7 @@ def check_mission(path: Path, scenario: Scenario) -> MissionVerdict:
     """Fly a .plan or .waypoints file with a scenario's drone, in its wind and its airspace, and over its terrain."""
     assert isinstance(scenario, FlyingServerScenario | FleetScenario)
     text, origin, airspace = read_text(path, MAX_MISSION_BYTES), scenario.mission.origin, scenario.airspace
-    terrain = getattr(scenario, "terrain", None)
+    terrain = scenario.terrain
     if origin is None and (terrain or not airspace.is_open):
         table = "terrain" if terrain else "airspace"
         raise InputError(f"The scenario's {table} is in plain metres. Put it on the map with mission.origin.")

@@ -18,7 +18,7 @@ _CLEARANCE_M = Terrain.model_fields["clearance_m"].default
 def levelled_sites(scenario: Scenario) -> list[Site]:
     """The sites that have an elevation. A raster takes their place."""
     assert isinstance(scenario, FlyingServerScenario | FleetScenario)
-    if getattr(scenario, "terrain", None):
+    if scenario.terrain:
         return []
     tables = (scenario.uavs, scenario.targets) if isinstance(scenario, FleetScenario) else (scenario.devices,)
     sites = [site for table in tables for site in table.sites]
@@ -83,7 +83,7 @@ def home_elevations_m(scenario: Scenario) -> list[float | None]:
 
 def ground_warning(scenario: Scenario) -> list[str]:
     """What a pilot must know of a mission that was planned with no raster."""
-    if getattr(scenario, "terrain", None):
+    if scenario.terrain:
         return []
     known = "is known only at the sites" if levelled_sites(scenario) else "was taken as flat"
     return [f"The ground {known}, and the mission flies level above home. Check it against the ground's heights."]

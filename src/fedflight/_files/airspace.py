@@ -79,7 +79,7 @@ class _Flight:
         places_m = np.vstack([homes_m, others_m])
         site = shapely.oriented_envelope(shapely.multipoints(places_m))
         bands_m = {(altitude_m, altitude_m) for altitude_m in altitudes_m}
-        if terrain := getattr(scenario, "terrain", None):
+        if terrain := scenario.terrain:
             bands_m = {(terrain.clearance_m, scenario.airspace.ceiling_m or math.inf)}
         return cls(places_m, homes_m, frozenset(bands_m), scenario.airspace.margin_m, site)
 
@@ -161,7 +161,7 @@ def _read_files(scenario: AnyScenario, flight: _Flight, no_fly_file: Any, fence_
 
 def _over_the_terrain(source: ZoneSource, scenario: AnyScenario) -> ZoneSource:
     """A flight keeps to the patch, so floors above the sea are judged from its highest ground."""
-    if not (terrain := getattr(scenario, "terrain", None)):
+    if not (terrain := scenario.terrain):
         return source
     return source.model_copy(update={"ground_m": max(terrain.highest_m, source.ground_m or 0.0)})
 

@@ -56,6 +56,9 @@ class Mission(MissionTable):
 
 
 class Base(Place):
+    """`height` is that of its antenna above the ground."""
+
+    height_m: LengthOrZero | None = None
     max_power_w: Power
     cpu_hz: Frequency
     bandwidth_hz: Frequency
@@ -133,10 +136,16 @@ class FleetScenario(Scenario):
     targets: Targets
     wind: Wind | None = None
     airspace: Airspace = Field(default_factory=Airspace)
+    terrain: Terrain | None = None
 
     @property
     def variant(self) -> str:
         return f"fleet on the {self.mission.clock} clock"
+
+    @property
+    def is_level(self) -> bool:
+        """Whether each UAV stays at its altitude, as it does unless the ground is uneven."""
+        return self.terrain is None or self.terrain.is_flat
 
     @property
     def places_m(self) -> dict[str, Array]:
@@ -173,12 +182,13 @@ class FleetScenario(Scenario):
 
     @model_validator(mode="after")
     def _fits_the_ground(self) -> Self:
-        terrain: Terrain | None = getattr(self, "terrain", None)
-        for number, (uav, altitude_m) in enumerate(zip(self.uavs.sites, self.uavs.each("altitude_m"), strict=True)):
-            owner = f"uavs.sites.{number}" if uav.altitude_m else "uavs"
-            require_altitude(f"{owner}.altitude", altitude_m, terrain, self.airspace.ceiling_m)
-        if terrain:
-            terrain.require_known(self.places_m, self.mission.origin)
+        for number, altitude_m in enumerate(self.uavs.each("altitude_m")):
+            owner = f"uavs.sites.{number}" if self.uavs.sites[number].altitude_m else "uavs"
+            require_altitude(f"{owner}.altitude", altitude_m, self.terrain, self.airspace.ceiling_m)
+            if altitude_m <= (self.base.height_m or 0):
+                raise KeyFaultError("base.height", f"is not under {owner}.altitude. Lower it, or raise the altitude.")
+        if self.terrain:
+            self.terrain.require_known(self.places_m, self.mission.origin)
         return self
 
     def _require_pads_apart(self) -> None:
@@ -197,6 +207,8 @@ class FleetScenario(Scenario):
         self._forbid_on_uavs(("propulsion", "battery_j", "charge_j", "reserve", "autopilot"), remedy)
         options = {
             "wind": self.wind,
+            "terrain": self.terrain,
+            "base.height": self.base.height_m,
             "airspace": not self.airspace.is_open,
             "radio.fading": self.radio.fading,
             "radio.channel": not self.radio.channel.is_free_space,

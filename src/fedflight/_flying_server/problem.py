@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,12 +13,8 @@ from fedflight._flying_server import links
 from fedflight._flying_server.scenario import FlyingServerScenario, Learning
 from fedflight._physics.aircraft import Aircraft
 from fedflight._physics.autopilot import real_autopilot
-from fedflight._physics.diffraction import shadow_db
-from fedflight._physics.link import Link
+from fedflight._physics.link import LEAST_HEIGHT_M, Link
 from fedflight._physics.propulsion import usable_energy_j
-
-# An antenna counts as at least this far above or below the UAV, so that no link is of no length.
-_LEAST_HEIGHT_M = 1e-3
 
 
 class Problem:
@@ -79,9 +74,9 @@ class Problem:
         self.is_level = lowest_m == highest_m > 0
         # `level_link` is the one to the nearest stop straight overhead, by which planners draw their discs.
         overhead_m = self.raised_m(self.positions_m)[:, 2] - self.antennas_m[:, 2]
-        self.link = self.level_link = Link(self.radio, max(overhead_m.min(), _LEAST_HEIGHT_M), aircraft.hold_error_m)
+        self.link = self.level_link = Link(self.radio, max(overhead_m.min(), LEAST_HEIGHT_M), aircraft.hold_error_m)
         if not self.is_level:
-            nearest_m, highest_m = max(lowest_m, _LEAST_HEIGHT_M), max(highest_m, _LEAST_HEIGHT_M)
+            nearest_m, highest_m = max(lowest_m, LEAST_HEIGHT_M), max(highest_m, LEAST_HEIGHT_M)
             self.link = Link(self.radio, nearest_m, aircraft.hold_error_m, highest_m)
         # The one airspeed of all legs, or None if each has its own. No leg is planned faster than the second.
         self.airspeed_mps = uav.speed_mps
@@ -122,13 +117,7 @@ class Problem:
         """The path loss between each of the devices and the stop at its (n, 2) place."""
         if self.is_level:
             return self.link.loss_between(self.positions_m[devices], stops_m)
-        antennas_m, uavs_m = self.antennas_m[devices], self.raised_m(stops_m)
-        above_m = uavs_m[:, 2] - antennas_m[:, 2]
-        above_m[np.abs(above_m) < _LEAST_HEIGHT_M] = _LEAST_HEIGHT_M
-        loss = replace(self.level_link, height_m=above_m).loss_between(antennas_m[:, :2], stops_m)
-        if self.ground:
-            loss *= 10 ** (shadow_db(self.ground, antennas_m, uavs_m, self.radio.wavelength_m) / 10)
-        return loss
+        return self.level_link.loss_in_space(self.antennas_m[devices], self.raised_m(stops_m), self.ground)
 
     def uplink_need_w(self, uploaders: int, bits: float) -> float:
         return links.uplink_need_w(self.radio, int(uploaders), float(bits))

@@ -203,6 +203,13 @@ class Aircraft:
             power_w = self._on_slopes_w(power_w, trajectory)
         return power_w * trajectory.durations_s
 
+    def least_slope_share(self, top_mps: float) -> float:
+        """No slope draws less than this share of what level flight does, at the same airspeed of at most `top_mps`."""
+        powers_w, still_w = self.power_w(np.linspace(0, top_mps, 257)), float(self.power_w(0.0))
+        # The curve may pass its samples by a hair.
+        saved_share = max(1 - self.descent_w / still_w, 1.01 * (still_w - self.climb_w) / float(powers_w.min()), 0.0)
+        return max(1 - saved_share, 0.0)
+
     def _on_slopes_w(self, level_w: Array, trajectory: Trajectory) -> Array:
         """A slope changes the power as a take-off or a landing does, in proportion to its vertical speed."""
         rise_m = trajectory.steps_m[:, 2] * (trajectory.activity == Activity.CRUISE)

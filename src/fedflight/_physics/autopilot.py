@@ -165,6 +165,10 @@ class FlownLegs:
     _moves: "_Moves"
     _overlaps_s: Array
 
+    @property
+    def longest_ramp_s(self) -> float:
+        return float(self._moves.ramp_s.max())
+
     def offsets_m(self, times_s: Array) -> Array:
         """How far the UAV is from its start at each time, with shape (time, 3), if its holds take no time."""
         moves, edges_s = self._moves, np.append(0, np.cumsum(self.durations_s))

@@ -61,7 +61,7 @@ class Corridor:
         If no way has known ground below it, the track comes back as it is, for `check` to name.
         """
         if (key := track_m.tobytes()) not in self._quickest:
-            way_m, time_s = self._over(track_m)
+            way_m, time_s = self.over(track_m)
             if time_s > (1 + _NOTABLE_SHARE) * self._time_s(self._even_m(track_m)):
                 other_m, other_s = self._round(track_m[0], track_m[-1])
                 way_m = other_m if other_s < time_s - _NOTABLE_S else way_m
@@ -77,7 +77,7 @@ class Corridor:
         along_m = _along_m(track_m)
         return np.column_stack([track_m, np.interp(along_m, along_m[[0, -1]], self.raised_m(track_m[[0, -1]])[:, 2])])
 
-    def _over(self, track_m: Array) -> tuple[Array, float]:
+    def over(self, track_m: Array) -> tuple[Array, float]:
         """The way that keeps to a track, and its time, which is infinite over unknown ground."""
         turns_m = _along_m(track_m)
         samples = [self.ground.under(*ends_m) for ends_m in pairwise(track_m)]
@@ -121,11 +121,11 @@ class Corridor:
         legs_m = np.diff(track_m, axis=0)
         turns = np.abs(legs_m[:-1, 0] * legs_m[1:, 1] - legs_m[:-1, 1] * legs_m[1:, 0]) > 1e-6
         track_m = track_m[np.concatenate([[True], turns, [True]])]
-        best, corner = self._over(track_m), 1
+        best, corner = self.over(track_m), 1
         while corner < len(track_m) - 1:
             shorter_m = np.delete(track_m, corner, axis=0)
             is_clear = self.router.is_clear(shorter_m[[corner - 1]], shorter_m[[corner]])[0]
-            if is_clear and (tried := self._over(shorter_m))[1] <= best[1]:
+            if is_clear and (tried := self.over(shorter_m))[1] <= best[1]:
                 track_m, best, corner = shorter_m, tried, max(corner - 1, 1)
             else:
                 corner += 1

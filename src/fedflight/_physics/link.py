@@ -1,6 +1,6 @@
 """The radio path between the ground and a UAV: its loss, and the discs within which that stays under a limit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,8 +8,12 @@ from numpy.typing import ArrayLike
 from fedflight._core.arrays import Array
 from fedflight._core.bisection import bisection
 from fedflight._core.slack import LENIENCE
+from fedflight._physics.diffraction import shadow_db
 from fedflight._physics.radio import RadioTable
+from fedflight._physics.terrain import Ground
 
+# An antenna counts as at least this far above or below the UAV, so that no link is of no length.
+LEAST_HEIGHT_M = 1e-3
 _FARTHEST_M = 1e9
 _HALVINGS = 70
 
@@ -39,6 +43,13 @@ class Link:
         """The loss between places on the map, each of shape (..., 2)."""
         offset_m = uav_points_m - ground_points_m
         return self.loss(np.hypot(offset_m[..., 0], offset_m[..., 1]))
+
+    def loss_in_space(self, antennas_m: Array, uavs_m: Array, ground: Ground | None) -> Array:
+        """The loss between (n, 3) places, at their own heights, with that of any ground in the way."""
+        above_m = uavs_m[:, 2] - antennas_m[:, 2]
+        above_m[np.abs(above_m) < LEAST_HEIGHT_M] = LEAST_HEIGHT_M
+        loss = replace(self, height_m=above_m, highest_m=None).loss_between(antennas_m, uavs_m)
+        return loss * 10 ** (shadow_db(ground, antennas_m, uavs_m, self.radio.wavelength_m) / 10) if ground else loss
 
     def reach_m(self, max_loss: ArrayLike) -> Array:
         """The radius within which the loss is at most `max_loss`, for solvers. Minus infinity if there is none."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedflight._core.arrays import Array
+from fedflight._core.arrays import Array, BoolArray
 from fedflight._physics.autopilot import Autopilot
 from fedflight._physics.trajectory import Activity, Trajectory
 
@@ -48,6 +48,22 @@ def closest_approach(
             reach_m, (x, y, z) = float(apart_m[nearest]), own_m[nearest].tolist()
             best = Approach(reach_m, (int(owner[run]), int(owner[run_of[others[near[nearest]]]])), (x, y, z))
     return best
+
+
+def swept_m(way_m: Array, speed_mps: Array, autopilot: Autopilot | None) -> Array:
+    """The (n, 2, 3) segments that count for a way that is flown from rest to rest, with a speed for each piece."""
+    segments_m = np.stack([way_m[:-1], way_m[1:]], axis=1)
+    if not autopilot:
+        return segments_m
+    cuts_m = corner_cuts_m(autopilot, way_m[:-2], way_m[1:-1], way_m[2:], np.maximum(speed_mps[:-1], speed_mps[1:]))
+    return np.concatenate([segments_m, cuts_m])
+
+
+def comes_within(own_m: Array, others_m: Array, distance_m: float) -> BoolArray:
+    """For each of the other (n, 2, 3) segments, whether any of the own is nearer to it than `distance_m`."""
+    own, other = np.nonzero(_gap_m(np.sort(own_m, axis=1)[:, None], np.sort(others_m, axis=1)) < distance_m)
+    apart_m = np.linalg.norm(np.subtract(*_nearest_points_m(own_m[own], others_m[other])), axis=1)
+    return np.bincount(other[apart_m < distance_m], minlength=len(others_m)) > 0
 
 
 def corner_cuts_m(autopilot: Autopilot, before_m: Array, corner_m: Array, after_m: Array, speed_mps: Array) -> Array:

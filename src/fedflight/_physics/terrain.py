@@ -19,7 +19,8 @@ from fedflight._core.schema import Count, KeyFaultError, Length, LengthOrZero, N
 MAX_PATCH_CELLS = 1_000_000
 _STORED = np.dtype("<f4")
 _SAMPLES_A_CELL = 4
-_LONGEST_STEP_M = 2.0
+LONGEST_STEP_M = 2.0
+_SAMPLES_A_RADIUS = 40
 
 Quadratic = Annotated[tuple[Number, ...], Field(min_length=6, max_length=6)]
 
@@ -71,6 +72,11 @@ def _decoded(text: str, rows: int, columns: int) -> Array:
 class Terrain(Table):
     clearance_m: Length = 20.0
     patch: Patch
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether every cell is known, and all are at one height."""
+        return bool(np.ptp(Ground(self.patch).heights_m) == 0)
 
     def ground(self, home_m: Array) -> "Ground":
         """The ground as seen from a home, which must be on known ground."""
@@ -165,9 +171,20 @@ class Ground:
     def _cells(self, points_m: Array) -> Array:
         return quadratic_terms(points_m) @ np.array([self.patch.row_of, self.patch.column_of]).T
 
+    def span_within_m(self, centre_m: Array, radius_m: float) -> tuple[float, float]:
+        """Heights between which all the known ground of a disc lies."""
+        step_m = max(radius_m, 0.0) / _SAMPLES_A_RADIUS
+        offsets_m = step_m * (np.indices((2 * _SAMPLES_A_RADIUS + 1,) * 2).reshape(2, -1).T - _SAMPLES_A_RADIUS)
+        # Every point of the disc is this near to a sample.
+        near_m = step_m / math.sqrt(2)
+        heights_m = self.height_m(centre_m + offsets_m[np.hypot(*offsets_m.T) <= max(radius_m, 0.0) + near_m])
+        if np.isnan(heights_m).any():
+            return self.span_m
+        return heights_m.min() - near_m * self.steepest, heights_m.max() + near_m * self.steepest
+
     def under(self, start_m: Array, end_m: Array) -> tuple[Array, Array]:
         """Close samples of a straight segment, ends included: the share of the way to each, and the ground there."""
-        step_m = max(min(self.cell_m / _SAMPLES_A_CELL, _LONGEST_STEP_M), 0.25)
+        step_m = max(min(self.cell_m / _SAMPLES_A_CELL, LONGEST_STEP_M), 0.25)
         # Beyond the patch nothing is known, so a segment that is longer needs no more samples.
         length_m = min(np.hypot(*(end_m - start_m)[:2]), np.hypot(*np.diff(self.box_m, axis=0)[0]))
         shares = np.linspace(0, 1, 2 + int(length_m / step_m))

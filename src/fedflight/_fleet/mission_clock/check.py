@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedflight._core.arrays import Array
-from fedflight._core.slack import LENIENCE, PLACE_M, ROUNDING, TOLERANCE
+from fedflight._core.slack import HEIGHT_M, LENIENCE, PLACE_M, ROUNDING, TOLERANCE
 from fedflight._core.verdict import Audit, Verdict
 from fedflight._fleet.check import audit_settings, audit_targets, cells
 from fedflight._fleet.mission_clock.evaluate import Evaluation
@@ -15,6 +15,7 @@ def check(outcome: Evaluation) -> Verdict:
     problem, decisions, audit = outcome.problem, outcome.decisions, Audit(outcome.problem.ids)
     _ends(audit, problem, outcome)
     _flight(audit, problem, outcome)
+    _heights(audit, problem, outcome)
     _sensing(audit, problem, decisions, outcome)
     audit_settings(audit, problem, decisions)
     _transfers(audit, problem, outcome)
@@ -25,7 +26,7 @@ def check(outcome: Evaluation) -> Verdict:
 def _ends(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
     paths, everyone = outcome.paths, np.arange(problem.uavs)
     for name, places_m in (("start", paths.start_m[paths.first]), ("end", paths.end_m[paths.last])):
-        away_m = np.hypot(*(places_m - problem.homes_m).T)
+        away_m = np.hypot.reduce(places_m - problem.stops_m(problem.home), axis=1)
         audit.at_most(f"distance from home at the {name}", away_m, 0, "m", devices=everyone, slack=PLACE_M)
     slack_s = TOLERANCE * outcome.duration_s
     for hold in (audit.at_least, audit.at_most):
@@ -38,9 +39,25 @@ def _flight(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
     # A UAV must beat the wind, not merely match it.
     audit.at_most("wind to hold against", problem.wind_speed_mps, problem.max_speed_mps / LENIENCE, "m/s", devices=uavs)
     audit.at_most("battery energy", outcome.battery_j, problem.usable_battery_j, "J", key="uavs.battery", devices=uavs)
-    for name, strays_m in problem.scenario.airspace.trespass_m(paths.start_m, paths.end_m).items():
+    for name, strays_m in problem.scenario.airspace.trespass_m(paths.start_m[:, :2], paths.end_m[:, :2]).items():
         total_m = outcome.by_round(np.add, strays_m)
         audit.at_most(f"trespass on the {name}", total_m, 0, "m", **cells(problem), slack=TOLERANCE)
+
+
+def _heights(audit: Audit, problem: Problem, outcome: Evaluation) -> None:
+    if not (terrain := problem.scenario.terrain):
+        return
+    flights, where = [own.en_route for own in outcome.trajectories], cells(problem)
+    own_and_pad = zip(flights, problem.homes_m, strict=True)
+    least_m, most_m = np.hstack([terrain.ground(pad_m).heights_above_m(own.positions_m) for own, pad_m in own_and_pad])
+    audit.at_most("legs over unknown ground", outcome.by_round(np.add, np.isnan(least_m) * 1.0), 0, "", **where)
+    lowest_m = terrain.clearance_m - outcome.by_round(np.fmax, terrain.clearance_m - least_m)
+    audit.at_least("height above the ground", lowest_m, terrain.clearance_m, "m", **where, slack=HEIGHT_M)
+    highest_m = outcome.by_round(np.fmax, most_m)
+    audit.at_most("height above the ground", highest_m, problem.ceiling_m, "m", **where, slack=HEIGHT_M)
+    rate_mps = np.concatenate([own.steps_m[:, 2] / np.maximum(own.durations_s, 1e-30) for own in flights])
+    for name, sign, top_mps in (("climb", 1, problem.climb_mps), ("descent", -1, problem.descent_mps)):
+        audit.at_most(f"rate of {name}", outcome.by_round(np.maximum, sign * rate_mps), top_mps, "m/s", **where)
 
 
 def _sensing(audit: Audit, problem: Problem, decisions: Decisions, outcome: Evaluation) -> None:
@@ -71,6 +88,7 @@ def _separation(audit: Audit, problem: Problem, outcome: Evaluation) -> list[str
     if not separation_m or not (approach := outcome.closest_approach):
         return []
     (first, second), apart_m, (x, y, height_m) = approach.uavs, approach.distance_m, approach.position_m
+    height_m -= problem.pad_elevation_m[first]
     if problem.separation_m:
         limit = f"separation from {problem.ids[second]}"
         audit.at_least(limit, apart_m, separation_m, "m", key="airspace.separation", devices=first)
@@ -111,7 +129,7 @@ def _while_sensing(outcome: Evaluation, of_pieces: Array) -> Array:
 def _distance_while_sensing_m(problem: Problem, decisions: Decisions, outcome: Evaluation) -> Array:
     """(round, UAV): the farthest that the UAV is from its target. That is at an end of the sensing, or at a corner."""
     paths, events, uavs = outcome.paths, outcome.events, np.arange(problem.uavs)
-    targets_m = problem.targets_m[decisions.target]
+    targets_m = problem.stops_m(decisions.target)
     piece, last = paths.piece_at(uavs, events.sensing_start_s), paths.piece_at(uavs, events.sensing_end_s)
     away_m = np.linalg.norm(paths.position_m(piece, events.sensing_start_s) - targets_m, axis=-1)
     for later in range(np.max(last - piece) + 1):

@@ -1,7 +1,8 @@
 """What follows from a plan: the time of every event, and each UAV's energy."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,12 +11,16 @@ from fedflight._core.arrays import Array
 from fedflight._fleet.mission_clock.flight import Track, fly
 from fedflight._fleet.mission_clock.paths import Paths, transfer
 from fedflight._fleet.mission_clock.plan import Decisions
-from fedflight._fleet.mission_clock.problem import Problem
+from fedflight._fleet.mission_clock.problem import Problem, Transfers
+from fedflight._fleet.mission_clock.reception import Reception, transfer_over_ground
 from fedflight._physics.separation import Approach, closest_approach
 from fedflight._physics.trajectory import Trajectory
 
 # Stands in for a power or clock of zero or less, so that its times are huge and not infinite.
 _TINY = 1e-30
+
+# From a link and the (round, UAV) starts of its transfers, to their ends and the bits that they moved.
+Transfer = Callable[[Transfers, Array], tuple[Array, Array]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +46,14 @@ class Evaluation:
     """`airspeed_mps` and `propulsion_j` follow the pieces of `paths`, and the other energies are (round, UAV).
 
     `trajectories` tell holds from cruises, and the timeline adds what each hold is for. `paths` has their segments,
-    and `tracks` has where the UAVs are along their autopilots' ramps.
+    and `transfer` follows the UAVs along their autopilots' ramps. Heights are measured from each UAV's own pad.
     """
 
     problem: Problem
     decisions: Decisions
     trajectories: tuple[Trajectory, ...]
     paths: Paths
-    tracks: Paths
+    transfer: Transfer
     events: Events
     airspeed_mps: Array
     propulsion_j: Array
@@ -119,7 +124,9 @@ class Evaluation:
 
     @cached_property
     def closest_approach(self) -> Approach | None:
-        return closest_approach(self.trajectories, [aircraft.autopilot for aircraft in self.problem.aircraft])
+        own_and_pad = zip(self.trajectories, self.problem.pad_elevation_m, strict=True)
+        in_one_datum = [replace(own, positions_m=_raised_m(own.positions_m, pad_m)) for own, pad_m in own_and_pad]
+        return closest_approach(in_one_datum, [aircraft.autopilot for aircraft in self.problem.aircraft])
 
     @property
     def unsensed_targets(self) -> int:
@@ -130,20 +137,21 @@ def evaluate(problem: Problem, decisions: Decisions) -> Evaluation:
     told_mps = decisions.speeds_mps or [None] * problem.uavs
     flights = map(fly, problem.aircraft, decisions.times_s, decisions.positions_m, told_mps)
     trajectories, flown_tracks = zip(*flights, strict=True)
-    paths = Paths([Track(own.en_route.times_s, own.en_route.ground_track_m) for own in trajectories])
-    tracks = Paths(flown_tracks)
+    axes = decisions.positions_m[0].shape[1]
+    paths = Paths([Track(own.en_route.times_s, own.en_route.positions_m[:, :axes]) for own in trajectories])
+    along_tracks = _transfer_along(problem, flown_tracks)
     # Under an autopilot, sensing starts at the same point of the path as planned, whenever the UAV gets there.
     start_s = decisions.sensing_start_s.copy()
     for uav in np.flatnonzero(problem.has_autopilot):
         start_s[:, uav] = np.interp(start_s[:, uav], decisions.times_s[uav], trajectories[uav].en_route.times_s)
-    events = _events(problem, replace(decisions, sensing_start_s=start_s), tracks)
+    events = _events(problem, replace(decisions, sensing_start_s=start_s), along_tracks)
     flown = [(aircraft, own.en_route) for aircraft, own in zip(problem.aircraft, trajectories, strict=True)]
     return Evaluation(
         problem,
         decisions,
         trajectories,
         paths,
-        tracks,
+        along_tracks,
         events,
         airspeed_mps=np.concatenate([aircraft.airspeed_mps(own) for aircraft, own in flown]),
         propulsion_j=np.concatenate([aircraft.energy_j(own) for aircraft, own in flown]),
@@ -153,15 +161,30 @@ def evaluate(problem: Problem, decisions: Decisions) -> Evaluation:
     )
 
 
-def _events(problem: Problem, decisions: Decisions, paths: Paths) -> Events:
+def _raised_m(points_m: Array, by_m: float) -> Array:
+    return points_m + np.array([0, 0, by_m])
+
+
+def _transfer_along(problem: Problem, tracks: Sequence[Track]) -> Transfer:
+    if problem.is_level:
+        paths = Paths(tracks)
+        return lambda link, start_s: transfer(paths, link, problem.base_m, start_s)
+    receptions = [
+        Reception.along(problem, uav, Track(own.times_s, _raised_m(own.points_m, problem.pad_elevation_m[uav])))
+        for uav, own in enumerate(tracks)
+    ]
+    return partial(transfer_over_ground, receptions)
+
+
+def _events(problem: Problem, decisions: Decisions, send: Transfer) -> Events:
     sensing_s = problem.samples / np.maximum(problem.radar_rate_bps(decisions.sensing_power_w), _TINY)
     sensing_end_s = decisions.sensing_start_s + sensing_s
     training_end_s = sensing_end_s + problem.cycles / np.maximum(decisions.cpu_hz, _TINY)
-    upload_end_s, uploaded = transfer(paths, problem.uplink(decisions.uplink_power_w), problem.base_m, training_end_s)
+    upload_end_s, uploaded = send(problem.uplink(decisions.uplink_power_w), training_end_s)
     base_start_s = upload_end_s.max(axis=1)
     base_end_s = base_start_s + problem.base_cycles / np.maximum(decisions.base_cpu_hz, _TINY)
     downlink = problem.downlink(decisions.base_power_w[:, None])
-    download_end_s, downloaded = transfer(paths, downlink, problem.base_m, np.tile(base_end_s[:, None], problem.uavs))
+    download_end_s, downloaded = send(downlink, np.tile(base_end_s[:, None], problem.uavs))
     return Events(
         decisions.sensing_start_s,
         sensing_end_s,

@@ -33,6 +33,7 @@ def timeline(outcome: Evaluation) -> Timeline:
         flights=flights,
         origin=scenario.mission.origin,
         airspace=scenario.airspace,
+        terrain=scenario.terrain,
     )
 
 

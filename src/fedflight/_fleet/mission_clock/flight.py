@@ -18,7 +18,7 @@ _STRETCH_S = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """Where a UAV is on the map at rising times, from its climb to its descent. In between, it moves steadily."""
+    """Where a UAV is at rising times, from its climb to its descent. In between, it moves steadily."""
 
     times_s: Array
     points_m: Array
@@ -30,8 +30,8 @@ def fly(aircraft: Aircraft, times_s: Array, points_m: Array, speed_mps: Array | 
     An autopilot has no clock. It is told each leg's ground speed, `speed_mps` or else the path's own, and each hold.
     """
     durations_s, autopilot = np.diff(times_s), aircraft.autopilot
-    steady_mps = mean_speed_mps(points_m, durations_s)
-    is_leg = steady_mps > 0
+    steady_mps, axes = mean_speed_mps(points_m[:, :2], durations_s), points_m.shape[1]
+    is_leg = (steady_mps > 0) | np.diff(points_m[:, 2:], axis=0).any(axis=1)
     activity, round_ = np.where(is_leg, Activity.CRUISE, Activity.WAIT), np.zeros(len(is_leg), dtype=np.int64)
     if not autopilot:
         # The take-off lasts until the path starts, so that the plan's clock holds even where `check` finds it wrong.
@@ -39,6 +39,8 @@ def fly(aircraft: Aircraft, times_s: Array, points_m: Array, speed_mps: Array | 
         trajectory = climbing.trajectory(points_m, durations_s, steady_mps, activity, round_)
         return trajectory, Track(trajectory.en_route.times_s, points_m)
 
+    # A vertical leg needs a speed too, though only the rate of climb or descent holds it back.
+    steady_mps[is_leg & (steady_mps == 0)] = aircraft.top_airspeed_mps
     told_mps = np.minimum(steady_mps if speed_mps is None else speed_mps * is_leg, autopilot.speed_cap_mps)
     from_rest = np.append(True, ~is_leg[:-1])
     hold_ends = np.flatnonzero(~is_leg & np.append(is_leg[1:], True))
@@ -47,17 +49,21 @@ def fly(aircraft: Aircraft, times_s: Array, points_m: Array, speed_mps: Array | 
     if not is_leg.any():
         trajectory = aircraft.trajectory(points_m, durations_s, told_mps, activity, round_)
         return trajectory, Track(trajectory.en_route.times_s, points_m)
-    legs_m = np.pad(np.diff(points_m, axis=0)[is_leg], ((0, 0), (0, 1)))
+    legs_m = np.pad(np.diff(points_m, axis=0)[is_leg], ((0, 0), (0, 3 - axes)))
     flown = autopilot.fly(legs_m, told_mps[is_leg], from_rest[is_leg])
     durations_s[is_leg] = flown.durations_s
     trajectory = aircraft.trajectory(points_m, durations_s, told_mps, activity, round_)
 
     # Where two ramps overlap, the acceleration is at most twice the limit. A chord then errs by a dt^2 / 4.
     step_s = 2 * math.sqrt(TRACK_ERROR_M / autopilot.acceleration_mps2)
-    ramp_s = min(float(autopilot.ramp_s(told_mps.max())) + _STRETCH_S, flown.durations_s.max())
+    ramp_s = float(autopilot.ramp_s(told_mps.max()))
+    if legs_m[:, 2].any():
+        # On a slope a ramp may be longer than any that is level.
+        ramp_s = flown.longest_ramp_s
+    ramp_s = min(ramp_s + _STRETCH_S, flown.durations_s.max())
     into_s = np.minimum(np.arange(step_s, ramp_s + step_s, step_s), flown.durations_s[:, None] / 2)
     edges_s = trajectory.en_route.times_s
     on_ramps_s = np.append(edges_s[:-1][is_leg, None] + into_s, edges_s[1:][is_leg, None] - into_s)
     samples_s = np.union1d(edges_s, on_ramps_s.round(6))
     moving_s = np.interp(samples_s, edges_s, np.append(0, np.cumsum(durations_s * is_leg)))
-    return trajectory, Track(samples_s, points_m[0] + flown.offsets_m(moving_s)[:, :2].round(6))
+    return trajectory, Track(samples_s, points_m[0] + flown.offsets_m(moving_s)[:, :axes].round(6))

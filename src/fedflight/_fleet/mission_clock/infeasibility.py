@@ -70,9 +70,12 @@ class Access:
 def clear_of_pads(problem: Problem, separation_m: float) -> BoolArray:
     """(UAV, target): whether a hold over the target keeps `separation_m` from the others' climbs and descents."""
     apart_m = np.linalg.norm(problem.homes_m[:, None] - problem.targets_m, axis=-1)
-    berths_m, is_clear = problem.pad_berths_m(max(separation_m, 0)), np.ones_like(apart_m, dtype=bool)
+    is_clear = np.ones_like(apart_m, dtype=bool)
     for pad, target in np.argwhere(apart_m < separation_m):
-        is_clear[:, target] &= berths_m[:, pad] <= apart_m[pad, target]
+        above_pad_m = problem.elevation_m[target] - problem.pad_elevation_m[pad] + problem.altitude_m
+        beyond_m = above_pad_m - np.clip(above_pad_m, 0, problem.altitude_m[pad])
+        berths_m = np.sqrt(np.maximum(separation_m**2 - beyond_m**2, 0))
+        is_clear[:, target] &= (berths_m <= apart_m[pad, target]) | (np.arange(problem.uavs) == pad)
     return is_clear
 
 
@@ -102,6 +105,7 @@ def near_miss(problem: Problem, short: IntArray) -> Obstacle:
     limits = {
         "between the wind and their top speed": problem.wind_speed_mps * HEADWAY > problem.max_speed_mps.min(),
         "in the open airspace": not problem.scenario.airspace.is_open,
+        "over the known ground, between terrain.clearance and airspace.ceiling": not problem.is_level,
         "to stay airspace.separation apart": problem.separation_m and problem.uavs > 1,
         "within the reach that radio.min_sinr leaves": problem.radio.min_sinr,
     }
@@ -129,7 +133,8 @@ def _separation_settings(problem: Problem) -> Iterator[Setting]:
     order = np.argsort(problem.altitude_m, kind="stable")
     steps_m = np.ceil(separation_m) * np.arange(problem.uavs)
     stacked_m = (np.maximum.accumulate(problem.altitude_m[order] - steps_m) + steps_m)[np.argsort(order)].round(3)
-    if (stacked_m > problem.altitude_m + 1e-3).any() and stacked_m.max() <= max(_HIGHEST_M, problem.altitude_m.max()):
+    highest_m = min(max(_HIGHEST_M, problem.altitude_m.max()), problem.ceiling_m)
+    if (stacked_m > problem.altitude_m + 1e-3).any() and stacked_m.max() <= highest_m:
         own = list(zip(scenario.uavs.sites, stacked_m.tolist(), strict=True))
         words = "an altitude for each UAV: " + ", ".join(f"{site.id} at {height_m:g} m" for site, height_m in own)
         yield choice(
@@ -214,7 +219,8 @@ def _weak_radar(problem: Problem) -> Obstacle | None:
         return None
     worst = int(rate_bps.argmin())
     got, wanted = (units.format_quantity(rate, units.DATA_RATE) for rate in (rate_bps[worst], least_bps))
-    lower = at_sites(problem.scenario, "uavs.altitude_m", "m", weak, to=_LOWEST_M, is_raised=False)
+    lowest_m = max(_LOWEST_M, terrain.clearance_m) if (terrain := problem.scenario.terrain) else _LOWEST_M
+    lower = at_sites(problem.scenario, "uavs.altitude_m", "m", weak, to=lowest_m, is_raised=False)
     return Obstacle(
         f"straight above a target and at full power, {problem.ids[worst]} senses at {got}, "
         f"and radar.min_rate is {wanted}",
@@ -247,7 +253,7 @@ def _weak_link(problem: Problem) -> Obstacle | None:
     if not (min_sinr := problem.radio.min_sinr):
         return None
     closest_m = Access.of(problem).closest_m
-    loss = problem.link.loss(np.maximum(closest_m - PLACE_M, 0))
+    loss = np.maximum(problem.link.loss(np.maximum(closest_m - PLACE_M, 0)), problem.least_loss)
     up, down = (link.snr / loss for link in problem.full_power_links())
     link, snr = ("upload", up) if up.min() <= down.min() else ("download", down)
     if snr.min() * LENIENCE >= min_sinr:
@@ -259,7 +265,8 @@ def _weak_link(problem: Problem) -> Obstacle | None:
         else "straight above the base"
     )
     return Obstacle(
-        f"even {where}, the {link} of {problem.ids[worst]} has an SINR of {units.to_db(snr[worst]):.2f} dB "
+        f"even {where}, the {link} of {problem.ids[worst]} has an SINR of {'at most ' * (not problem.is_level)}"
+        f"{units.to_db(snr[worst]):.2f} dB "
         f"at full power{' after the fade margin' * bool(problem.radio.outage)}, "
         f"and radio.min_sinr is {units.to_db(min_sinr):.2f} dB",
         chain(link_settings(problem, np.flatnonzero(up < min_sinr)), [longer_sight(problem.scenario)]),

@@ -46,6 +46,7 @@ class MissionClock(Kind[Problem, Decisions]):
             "airspace.no_fly": (scenario.airspace.no_fly, "open airspace"),
             "airspace.fence": (scenario.airspace.fence, "open airspace"),
             "airspace.sight": (scenario.airspace.sight, "open airspace"),
+            "terrain": (scenario.terrain, "flat ground"),
             "uavs.autopilot": (self.problem.has_autopilot.any(), 'an "ideal" one, which changes speed at once'),
             "mission.cover_targets": (scenario.mission.cover_targets, "that a target may go unsensed"),
         }

@@ -42,7 +42,7 @@ class Paths:
         return np.minimum(np.searchsorted(self._ends, uav + 1j * time_s, side="right"), self.last[uav])
 
     def position_m(self, piece: IntArray, time_s: Array) -> Array:
-        """Shape (..., 2). A time outside its piece gives the nearer end."""
+        """Shape (..., axis). A time outside its piece gives the nearer end."""
         flown_s = np.clip(time_s - self.start_s[piece], 0, self.duration_s[piece])
         return self.start_m[piece] + self.velocity_mps[piece] * flown_s[..., None]
 

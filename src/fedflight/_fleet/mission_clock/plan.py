@@ -17,7 +17,7 @@ class Decisions:
 
     UAV u is at `positions_m[u][i]` at `times_s[u][i]`, and flies straight and steadily in between. Its path runs from
     the end of its take-off to the start of its landing. `sensing_start_s` is the only event that a plan states:
-    each of the others follows as soon as it can.
+    each of the others follows as soon as it can. Over uneven ground, a position also has a height above the UAV's pad.
 
     A real autopilot is told each piece's ground speed, which is `speeds_mps[u][i]` or else that of the steady flight,
     and takes its own time over it.
@@ -43,8 +43,9 @@ class Decisions:
             return read_array(document[name], name, shape)
 
         times = tuple(_read_times(row, u) for u, row in enumerate(read_rows(document["times_s"], "times_s", uavs)))
+        axes = 2 if scenario.is_level else 3
         places = enumerate(read_rows(document["positions_m"], "positions_m", uavs))
-        positions = tuple(read_array(row, f"positions_m[{u}]", (len(times[u]), 2)) for u, row in places)
+        positions = tuple(read_array(row, f"positions_m[{u}]", (len(times[u]), axes)) for u, row in places)
         return cls(
             target=read_indices(document["target"], "target", (rounds, uavs), len(scenario.targets)),
             sensing_start_s=numbers("sensing_start_s", rounds, uavs),

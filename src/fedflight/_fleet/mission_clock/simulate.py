@@ -8,7 +8,6 @@ import numpy as np
 
 from fedflight._core.arrays import Array, BoolArray
 from fedflight._fleet.mission_clock.evaluate import Evaluation
-from fedflight._fleet.mission_clock.paths import transfer
 from fedflight._fleet.mission_clock.problem import Transfers
 from fedflight._physics.gusts import Flown, GustyPath, gust_edges_s
 
@@ -30,7 +29,7 @@ class Risks:
         self.has_download = self.round > 0
         paths, events = outcome.paths, outcome.events
         self.download_at_m, self.upload_at_m = (
-            paths.position_m(paths.piece_at(self.client, start_s), start_s)
+            paths.position_m(paths.piece_at(self.client, start_s), start_s)[:, :2]
             for start_s in (events.base_end_s[np.maximum(self.round - 1, 0)], events.training_end_s.ravel())
         )
         self.max_duration_s = math.inf
@@ -90,7 +89,7 @@ class Risks:
         for _ in range(_HALVINGS):
             share = (fails + serves) / 2
             link = link_at(power_w * share)
-            end_s, bits = transfer(self._outcome.tracks, link, problem.base_m, start_s)
+            end_s, bits = self._outcome.transfer(link, start_s)
             in_time = (end_s <= due_s) & (bits >= link.bits)
             fails, serves = np.where(in_time, fails, share), np.where(in_time, share, serves)
         return serves / problem.radio.fade_margin()

@@ -60,7 +60,14 @@ class Relaxation:
         self.budget_j = self.battery_j - problem.takeoff_j - problem.landing_j
 
     def way_s(self, starts: IntArray, ends: IntArray, speed_mps: Array | float) -> Array:
-        """The least time between places at a top airspeed, for arguments that broadcast together.
+        """The least time between places at a top airspeed, for arguments that broadcast together."""
+        problem = self.problem
+        rise_m = problem.elevation_m[ends] - problem.elevation_m[starts]
+        rate_mps = LENIENCE * np.where(rise_m > 0, problem.climb_mps.max(), problem.descent_mps.max())
+        return np.maximum(self._level_way_s(starts, ends, speed_mps), (np.abs(rise_m) - 2 * PLACE_M) / rate_mps)
+
+    def _level_way_s(self, starts: IntArray, ends: IntArray, speed_mps: Array | float) -> Array:
+        """The same, as the map shows the way.
 
         A piece d takes |stretch d| + drift . d, and the stretch is least for a piece across the wind.
         """
@@ -93,6 +100,8 @@ class Relaxation:
         problem = self.problem
         speeds_mps = np.linspace(0, self.speed_mps, PARAMETERS.power_samples, axis=1)
         powers_w = problem.power_w(speeds_mps)
+        if not problem.is_level:
+            powers_w *= [[own.least_slope_share(own.top_airspeed_mps) / LENIENCE] for own in problem.aircraft]
         steps_w = np.diff(powers_w, axis=1)
         slopes = np.linspace(0, max(np.max(steps_w / speeds_mps[:, 1:2]), 0), PARAMETERS.power_lines)
         # Between two samples the curve may dip, by about as much as it moves from one to the next.

@@ -9,7 +9,7 @@ from fedflight._plans.kind import Solver, Solvers
 _FIELD_OPTIONS = frozenset(
     {
         *("radio.channel", "radio.fading.outage", "wind", "airspace.no_fly", "airspace.fence", "airspace.sight"),
-        *("uavs.autopilot", "mission.cover_targets"),
+        *("uavs.autopilot", "mission.cover_targets", "terrain"),
     }
 )
 

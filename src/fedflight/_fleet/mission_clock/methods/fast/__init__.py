@@ -17,6 +17,7 @@ from fedflight._fleet.mission_clock.methods.fast.assignment import (
     improve_targets,
     keep_one_target,
 )
+from fedflight._fleet.mission_clock.methods.fast.hills import HillPlanner
 from fedflight._fleet.mission_clock.methods.fast.inputs import PARAMETERS, CompiledFleet, Places
 from fedflight._fleet.mission_clock.methods.fast.lanes import Lanes
 from fedflight._fleet.mission_clock.methods.fast.missions import as_missions
@@ -28,7 +29,8 @@ from fedflight._fleet.mission_clock.problem import Problem
 
 
 def solve(problem: Problem, search: Search) -> Offer:
-    planner, prover = Planner(problem, search), Prover(problem, search)
+    planner = Planner(problem, search) if problem.is_level else HillPlanner(problem, search)
+    prover = Prover(problem, search)
     prover.start()
     goes_on = planner.attempt()
     search.announce("bounding")

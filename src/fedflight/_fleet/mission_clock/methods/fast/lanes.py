@@ -81,18 +81,18 @@ class Lane:
 
     def nearest_open(self, points_m: Array) -> Array:
         points_m = self._router.nearest_open(points_m)
-        return points_m if self.stays_apart(points_m, points_m).all() else self._detours.nearest_open(points_m)
+        return points_m if self.stays_apart(points_m, points_m).all() else self.detours.nearest_open(points_m)
 
     def way_m(self, start_m: Array, end_m: Array) -> Array | None:
         """A short way that stays apart if the UAV stops at its corners. None if there is none."""
         way_m = self._router.way_m(start_m, end_m)
         if way_m is None or self.stays_apart(way_m[:-1], way_m[1:]).all():
             return way_m
-        way_m = self._detours.way_m(start_m, end_m)
+        way_m = self.detours.way_m(start_m, end_m)
         return way_m if way_m is not None and self.stays_apart(way_m[:-1], way_m[1:]).all() else None
 
     @cached_property
-    def _detours(self) -> Router:
+    def detours(self) -> Router:
         """Octagons stand for circles: each corner costs an autopilot seconds."""
         radii_m = (self._berths_m + self._cut_m + CLEARANCE_M) / math.cos(math.pi / 8)
         closed = shapely.union_all(shapely.buffer(self._shapes, radii_m, quad_segs=2))
