@@ -83,6 +83,7 @@ def home_elevations_m(scenario: Scenario) -> list[float | None]:
 
 def ground_warning(scenario: Scenario) -> list[str]:
     """What a pilot must know of a mission that was planned with no raster."""
+    assert isinstance(scenario, FlyingServerScenario | FleetScenario)
     if scenario.terrain:
         return []
     known = "is known only at the sites" if levelled_sites(scenario) else "was taken as flat"
