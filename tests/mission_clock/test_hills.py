@@ -8,7 +8,7 @@ from support import flight_referee
 from support.field_plans import ORIGIN
 from support.hills import as_raster, random_hills, terrain_of
 from support.link_scenarios import random_fleet
-from support.mission_scenarios import fleet_at, with_batteries, written_plan
+from support.mission_scenarios import box, fleet_at, with_batteries, written_plan
 
 import fedflight
 from fedflight._core.errors import InputError
@@ -138,6 +138,15 @@ def test_a_uav_leaves_a_shadow_to_upload():
     assert "bits uploaded" in broken(flown(scenario, [[(0, 400, 0, 50), (900, 400, 0, 50)]], [0]))
     result = fedflight.plan(scenario)
     assert result.feasible and result.decisions.positions_m[0][:, 0].min() <= 300
+
+
+def test_a_uav_that_is_fenced_into_a_shadow_climbs_out_of_it(tmp_path):
+    keys = {"airspace__fence": box(350, -50, 450, 50), "uavs__autopilot": "ardupilot", "learning__model_size": "50 Mb"}
+    keys |= {"mission__origin": ORIGIN, "airspace__margin": "5 m"}
+    result = fedflight.plan(over(ridge(40), [(400, 0)], [(400, 20)], **keys))
+    files = fedflight.export(result, tmp_path / "mission.waypoints").files
+    mission = flight_referee.fly(next(path for path in files if path.name.startswith("mission")))
+    assert 80 < flight_referee.height_above_ground_m(mission, as_raster(ridge(40), tmp_path / "ground.tif"))[1] <= 120
 
 
 def lower_bound(scenario):

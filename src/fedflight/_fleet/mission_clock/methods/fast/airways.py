@@ -80,6 +80,17 @@ class Airways:
             way_m = corridor.over(track_m)[0]
         return None
 
+    def by_way_of(self, uav: int, ends_m: Array, *, is_needed: bool) -> tuple[Array, Array] | None:
+        """The ways to and from the middle of (3, 3) points. The UAV climbs to it from its altitude, if it is higher."""
+        start_m, top_m, end_m = ends_m
+        there_m = self.way_m(uav, start_m[:2], top_m[:2], is_needed=is_needed)
+        if there_m is None or (on_m := self.way_m(uav, top_m[:2], end_m[:2], is_needed=is_needed)) is None:
+            return None
+        if top_m[2] - there_m[-1, 2] < HEIGHT_M:
+            return there_m, on_m
+        there_m, on_m = np.vstack([there_m, top_m]), np.vstack([top_m, on_m])
+        return None if self._meets(uav, there_m).any() or self._meets(uav, on_m).any() else (there_m, on_m)
+
     def _add(self, uav: int, segments_m: Array) -> None:
         self._claimed_m = np.concatenate([self._claimed_m, segments_m])
         self._owner = np.append(self._owner, np.full(len(segments_m), uav))
@@ -88,6 +99,7 @@ class Airways:
         """At the top speed, which cuts corners from farthest off."""
         aircraft, steps_m = self._problem.aircraft[uav], np.diff(way_m[:, :2], axis=0)
         speed_mps = np.hypot(*steps_m.T) / np.maximum(aircraft.leg_time_s(steps_m, aircraft.top_airspeed_mps), 1e-30)
+        speed_mps[speed_mps == 0] = aircraft.top_airspeed_mps
         cap_mps = aircraft.autopilot.speed_cap_mps if aircraft.autopilot else np.inf
         return swept_m(way_m, np.minimum(speed_mps, cap_mps), aircraft.autopilot)
 

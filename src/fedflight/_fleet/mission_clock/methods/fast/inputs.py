@@ -37,7 +37,7 @@ class Parameters:
     routing_orders: int = 4  # Orders in which those UAVs take their ways.
     relay_depths: tuple[float, ...] = (0.25, 0.5, 0.75, 1.0)  # Over hills: shares of the way to the base.
     lookout_grid: int = 24  # Over hills: the side of a grid of places from which to send.
-    lookouts_tried: int = 3  # For each leg.
+    lookouts_tried: int = 2  # For each leg, at each height.
     slower_speeds: tuple[float, ...] = (0.85, 0.7, 0.55, 0.4)  # Over hills: shares of the top, for a short battery.
 
     softness: tuple[float, ...] = (0.03, 0.015, 0.008, 0.004, 0.002, 0.001)  # Of a round's maximum, as its share.

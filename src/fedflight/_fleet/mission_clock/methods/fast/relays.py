@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -23,6 +23,8 @@ _REPAIRS = 30
 _MUCH_SLOWER = 4.0
 # Lookouts lie up to this share of the site's width beyond it.
 _LOOKOUT_ROOM = 0.1
+# They stay this far under the ceiling, and at most that far above the UAV's altitude.
+_HEADROOM_M, _HIGHEST_CLIMB_M = 3.0, 100.0
 _NEVER_S = 1e9
 _HOLD_STEP_S = 0.01
 # Added to every piece, so that rounding a plan's times cannot raise a speed.
@@ -91,7 +93,7 @@ class Missions:
         self._problem, self._airways, self._anchors_m = problem, airways, anchors_m
         self._speed_mps, self._spare, self._links = speed_mps, spare, problem.full_power_links()
         self._ways: dict[tuple[int, bytes], Way] = {}
-        self._known_lookouts: dict[int, tuple[Array, Array]] = {}
+        self._known_lookouts: dict[int, list[tuple[Array, Array]]] = {}
 
     def lay(self, target: IntArray, order: IntArray, must_hurry: Callable[[], bool]) -> Decisions | None:
         """The UAVs take their direct ways in `order`, then relays in the room that is left. None if one cannot."""
@@ -122,10 +124,9 @@ class Missions:
             is_needed = best_s > _MUCH_SLOWER * least_s
             if least_s + PARAMETERS.least_saving_s >= best_s or (not is_needed and must_hurry()):
                 continue
-            there_m = airways.way_m(uav, start_m[:2], relay_m[:2], is_needed=is_needed)
-            if there_m is None or (on_m := airways.way_m(uav, relay_m[:2], end_m[:2], is_needed=is_needed)) is None:
+            if not (ways_m := airways.by_way_of(uav, straight_m, is_needed=is_needed)):
                 continue
-            leg = self._leg(uav, there_m, on_m)
+            leg = self._leg(uav, *ways_m)
             if (time_s := self._alone_s(uav, leg) + PARAMETERS.least_saving_s) < best_s:
                 best, best_s = leg, time_s
         if best is not direct:
@@ -136,18 +137,20 @@ class Missions:
     def _relays_m(self, uav: int, start_m: Array, end_m: Array) -> Iterator[Array]:
         """The lookouts that promise the quickest leg, and places on the way to the base."""
         airways, aircraft, speed_mps = self._airways, self._problem.aircraft[uav], self._speed_mps[uav]
-        lookouts_m, hold_s = self._lookouts(uav)
-        leg_s = aircraft.steady_s(lookouts_m - start_m, speed_mps) + aircraft.steady_s(end_m - lookouts_m, speed_mps)
-        best_m = lookouts_m[np.argsort(leg_s + hold_s)[: PARAMETERS.lookouts_tried]]
+        best_m: list[Array] = []
+        for points_m, hold_s in self._lookouts(uav):
+            leg_s = aircraft.steady_s(points_m - start_m, speed_mps) + aircraft.steady_s(end_m - points_m, speed_mps)
+            free_m = (own for own in points_m[np.argsort(leg_s + hold_s)] if airways.may_hold(uav, own))
+            best_m += islice(free_m, PARAMETERS.lookouts_tried)
         middle_m, depths = (start_m + end_m)[:2] / 2, np.array(PARAMETERS.relay_depths)[:, None]
         inward_m = airways.router.nearest_open(middle_m + depths * (self._anchors_m[uav] - middle_m))
-        for relay_m in np.vstack([best_m, airways.corridors[uav].raised_m(inward_m)]):
+        for relay_m in [*airways.corridors[uav].raised_m(inward_m), *best_m]:
             is_elsewhere = min(np.linalg.norm(relay_m - place_m) for place_m in (start_m, end_m)) > 1
             if is_elsewhere and self._airways.may_hold(uav, relay_m) and self._way(uav, relay_m[None]).end_rates.any():
                 yield relay_m
 
-    def _lookouts(self, uav: int) -> tuple[Array, Array]:
-        """The places of a grid over the site that the UAV can get to, and how long both transfers take at each."""
+    def _lookouts(self, uav: int) -> list[tuple[Array, Array]]:
+        """The places of a grid that the UAV can get to, at three heights, and how long both transfers take at each."""
         if uav not in self._known_lookouts:
             problem, airways = self._problem, self._airways
             site_m = np.vstack([problem.places_m, self._anchors_m[uav]])
@@ -157,8 +160,12 @@ class Missions:
             is_reached = airways.router.regions(grid_m) == airways.router.regions(problem.homes_m[[uav]])
             corridor = airways.corridors[uav]
             points_m = corridor.raised_m(grid_m[is_reached & np.isfinite(corridor.ground.height_m(grid_m))])
-            rates = self._rates(uav, problem.loss(uav, points_m))
-            self._known_lookouts[uav] = points_m, np.sum(1 / np.maximum(rates, 1 / _NEVER_S), axis=0)
+            room_m = problem.ceiling_m - corridor.ground.patch.error_m - _HEADROOM_M - problem.altitude_m[uav]
+            climbs_m = min(room_m, _HIGHEST_CLIMB_M) * np.array([0, 0.5, 1] if room_m > _HEADROOM_M else [0])
+            self._known_lookouts[uav] = [
+                (own_m, np.sum(1 / np.maximum(self._rates(uav, problem.loss(uav, own_m)), 1 / _NEVER_S), axis=0))
+                for own_m in points_m + np.outer(climbs_m, [0, 0, 1])[:, None]
+            ]
         return self._known_lookouts[uav]
 
     def _rates(self, uav: int, loss: Array) -> Array:
@@ -205,7 +212,8 @@ class Missions:
             return way, heading
         times_s = self._fly(uav, way.points_m, heading)[0]
         turned = replace(way, times_s=times_s, edges_s=np.interp(way.edges_s, way.times_s, times_s))
-        return turned, (way.points_m[-1] - way.points_m[-2]) * [1, 1, 0]
+        steps_m = np.vstack([heading, np.diff(way.points_m, axis=0) * [1, 1, 0]])
+        return turned, steps_m[steps_m.any(axis=1)][-1]
 
     def _flown(self, target: IntArray, stages: list[list[Leg]]) -> Decisions | None:
         problem = self._problem
