@@ -56,6 +56,7 @@ class Parameters:
     most_stop_work: int = 200_000_000
     most_stop_attempts: tuple[int, int] = (24, 12)
     stop_patience: tuple[int, int] = (12, 6)
+    stop_notability: float = 30.0  # On a large site an attempt takes seconds, and must gain this many times more.
     # How far into its cooling that search starts, from a route and from the best stops so far.
     stops_cooled: tuple[float, float] = (0.0, 0.25)
     shared_stops_share: float = 0.8  # Of fresh starts. Others stop anywhere, which may suit a weak broadcast better.
@@ -260,6 +261,9 @@ class Strategy:
         local, search, fruitless = self.local, self._search, 0
         attempts = (PARAMETERS.most_stop_attempts if self._shares_stops else PARAMETERS.most_attempts)[self._is_large]
         patience = (PARAMETERS.stop_patience if self._shares_stops else PARAMETERS.patience)[self._is_large]
+        notable_share = min(PARAMETERS.notable_share, search.gap / 10)
+        if self._shares_stops and self._is_large:
+            notable_share *= PARAMETERS.stop_notability
         for attempt, heat in zip(range(attempts), cycle(PARAMETERS.heats)):
             self._prove()
             if search.finished or fruitless == patience:
@@ -273,7 +277,7 @@ class Strategy:
                 self._anneal_briefly(start)
             else:
                 local.offer(local.anneal(start, heat, PARAMETERS.attempt_work * self._size, waiting=waiting))
-            is_notable = before_j - search.objective > min(PARAMETERS.notable_share, search.gap / 10) * before_j
+            is_notable = before_j - search.objective > notable_share * before_j
             fruitless = 0 if is_notable else fruitless + 1
         while self._prove():
             pass

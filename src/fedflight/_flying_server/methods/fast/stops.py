@@ -148,7 +148,7 @@ def _put_in(tour: _Tour, index: int, source: int) -> None:
     tour.totals.length += 1
 
 
-@routine
+@inlined
 def _seat(tour: _Tour, client: Record, change: int) -> None:
     if client.stop != _NONE:
         tour.totals.stray_m += change * client.stray_m
@@ -156,7 +156,7 @@ def _seat(tour: _Tour, client: Record, change: int) -> None:
         tour.stops[client.stop].is_stale = 1
 
 
-@routine
+@inlined
 def _serve(tour: _Tour, client: Record, slot: int, away_m: float) -> None:
     totals, size = tour.totals, max(client.size, tour.totals.least)
     tour.journal[totals.changes] = client
@@ -172,7 +172,7 @@ def _serve(tour: _Tour, client: Record, slot: int, away_m: float) -> None:
     _seat(tour, client, np.int64(1))
 
 
-@routine
+@inlined
 def _serve_from_nearest(tour: _Tour, client: Record) -> None:
     """The ends cost no stop, but serve only where enough devices are in reach."""
     count, nearest, least_m2 = tour.totals.length, np.int64(_NONE), _NO_WAY_S**2
@@ -195,8 +195,9 @@ def _measure_crowd(tour: _Tour, stop: Record) -> None:
     for rank in range(least):
         nearest_m[rank] = math.inf
     for client in tour.clients:
-        miss_m, rank = math.sqrt(_away_m2(tour, client, stop)) - tour.reach_m[least, client.radio], least - 1
-        if miss_m < nearest_m[rank]:
+        away_m2, reach_m, rank = _away_m2(tour, client, stop), tour.reach_m[least, client.radio], least - 1
+        if away_m2 < max(nearest_m[rank] + reach_m, 0.0) ** 2:
+            miss_m = math.sqrt(away_m2) - reach_m
             while rank > 0 and nearest_m[rank - 1] > miss_m:
                 nearest_m[rank], rank = nearest_m[rank - 1], rank - 1
             nearest_m[rank] = miss_m
