@@ -48,7 +48,9 @@ def test_a_starter_plans_as_it_stands_and_with_every_option_uncommented(tmp_path
 def test_a_starter_runs_to_a_mission_that_loses_few_updates(cli, tmp_path, kind):
     assert "arning" not in cli("init", kind, "-o", tmp_path / "s.toml")[2]
     status, out, _ = cli("run", tmp_path / "s.toml", "-o", tmp_path / "out", "--gap", 0.5, "--json")
-    assert status == 0 and not json.loads(out)["warnings"] and list((tmp_path / "out").glob("mission*.plan"))
+    assert status == 0 and list((tmp_path / "out").glob("mission*.plan"))
+    (warning,) = json.loads(out)["warnings"]
+    assert warning.startswith("The ground was taken as flat")
     outcome = fedflight.simulate(tmp_path / "out" / "plan.json", 5000)
     assert outcome.lands_with_reserve.value == 1
     assert (0.008 if kind == "flying-server" else 0) < outcome.lost_updates.value < 0.021
