@@ -6,21 +6,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyproj
 import rasterio
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 
 from fedflight._core.arrays import Array, BoolArray
 from fedflight._core.errors import InputError, blaming
 from fedflight._core.places import Name
-from fedflight._core.schema import Count, KeyFaultError, Number, Table
+from fedflight._core.schema import Count, Number
 from fedflight._core.storage import require_file
 from fedflight._files.sites.crs import LOCAL, WGS84, could_be_degrees, crs_code, on_the_globe
+from fedflight._files.sites.source import LocalFile
 
 # Other drivers, such as VRT's and WMS's, read the files and URLs that their input names.
 _DRIVERS = {
@@ -59,24 +60,13 @@ def _unit_name(written: object) -> object:
     return next((name for name, known_m in _UNITS_M.items() if known_m == unit_m), written)
 
 
-class RasterSource(Table):
+class RasterSource(LocalFile):
     """The keys of [terrain] that say how to read its file. `nodata` adds to the value that the file declares."""
 
-    file: str
     crs: Name | None = None
     unit: Annotated[Literal["m", "ft", "us-ft", "cm"], BeforeValidator(_unit_name)] | None = None
     nodata: Annotated[tuple[Number, ...], BeforeValidator(_as_values)] | None = None
     band: Count = 1
-
-    @model_validator(mode="after")
-    def _is_on_disk(self) -> Self:
-        if "://" in self.file:
-            raise KeyFaultError("file", "is a URL, and none is ever opened. Download the file, and give its path.")
-        return self
-
-    @property
-    def path(self) -> Path:
-        return Path(self.file)
 
 
 @contextmanager

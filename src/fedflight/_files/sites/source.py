@@ -43,10 +43,25 @@ _OTHER_FORMATS = {
 _log = logging.getLogger("fedflight.files")
 
 
-class Source(Table):
-    """`columns` maps a key, such as lat, id or max_power, to the header that holds it, or to "" for none."""
+class LocalFile(Table):
+    """A table whose `file` names a file on disk."""
 
     file: str
+
+    @model_validator(mode="after")
+    def _is_on_disk(self) -> Self:
+        if "://" in self.file:
+            raise KeyFaultError("file", "is a URL, and none is ever opened. Download the file, and give its path.")
+        return self
+
+    @property
+    def path(self) -> Path:
+        return Path(self.file)
+
+
+class Source(LocalFile):
+    """`columns` maps a key, such as lat, id or max_power, to the header that holds it, or to "" for none."""
+
     layer: Name | None = None
     sheet: Name | None = None
     crs: Name | None = None
@@ -56,13 +71,7 @@ class Source(Table):
     def _names_one_part(self) -> Self:
         if self.layer and self.sheet:
             raise KeyFaultError("sheet", "says the same as layer. Keep one of the two.")
-        if "://" in self.file:
-            raise KeyFaultError("file", "is a URL, and none is ever opened. Download the file, and give its path.")
         return self
-
-    @property
-    def path(self) -> Path:
-        return Path(self.file)
 
     @property
     def suffix(self) -> str:
