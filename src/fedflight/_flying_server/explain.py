@@ -126,7 +126,7 @@ def floor_parts_j(problem: Problem) -> dict[str, float]:
     slowest_mps = problem.airspeed_mps or aircraft.wind_speed_mps
     speeds_mps = np.linspace(slowest_mps, problem.max_airspeed_mps, _SPEEDS_TRIED)[1:]
     direct_s = aircraft.leg_time_s(problem.end_m - problem.start_m, speeds_mps)
-    on_slopes = 1.0 if problem.is_level else min(aircraft.descent_w / float(aircraft.power_w(0.0)), 1.0)
+    on_slopes = 1.0 if problem.is_level else aircraft.least_slope_share(problem.max_airspeed_mps)
     return {
         "flight": float(np.min(direct_s * aircraft.power_w(speeds_mps))) * on_slopes,
         "hover": problem.least_holds_s * aircraft.hover_power_w - problem.uncharged_j,

@@ -187,7 +187,9 @@ class LocalSearch:
     def _out_of_shadows(self, scored: Scored) -> Scored:
         """The tables know the ground's shadows roughly. Teach them a candidate's links, and mend what then breaks."""
         problem, size = self._problem, self._problem.rounds + self._problem.devices
-        for _ in range(0 if problem.is_level else PARAMETERS.most_lessons):
+        if problem.is_level:
+            return scored
+        for _ in range(PARAMETERS.most_lessons):
             visits, waypoints_m = scored.candidate.visits, self.tables.waypoints_m(scored.candidate.stops_m)
             listens = problem.download_bits[visits.round] > 0
             devices = np.append(visits.device, visits.device[listens])
@@ -198,8 +200,8 @@ class LocalSearch:
             if taught.miss <= scored.miss or self._must_stop():
                 return taught
             scored = self.anneal(taught, PARAMETERS.cold, PARAMETERS.quick_work * size // 2)
-        # Its links are unproved, so it must not pass for feasible.
-        return scored if problem.is_level else taught
+        # The last annealing's links are untaught, so it must not pass for feasible.
+        return taught
 
     def _decisions(self, candidate: Candidate) -> Decisions:
         return decisions_of(self._problem, self.tables, self._router, self._corridor, candidate)
